@@ -1,0 +1,1 @@
+"""What may run: rules, shell analysis, the funnel and the sandbox."""

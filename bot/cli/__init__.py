@@ -1,0 +1,28 @@
+"""The `guanjia` command. Exit status: 0 done, 1 failed, 2 usage or settings, 3 blocked."""
+
+import sys
+
+import typer
+
+from bot.cli import credentials, digest, memory, policy
+from bot.cli.common import FAILED, USAGE, either, language
+from brain.words import Problem
+
+app = typer.Typer(
+    help=either("A personal agent for Feishu and Telegram.", "飞书和 Telegram 里的个人管家。"),
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for commands in policy, credentials, memory, digest:
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except Problem as problem:
+        from bot.settings import BadSettings
+
+        print(problem.words[language()], file=sys.stderr)
+        sys.exit(USAGE if isinstance(problem, BadSettings) else FAILED)

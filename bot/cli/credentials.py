@@ -1,0 +1,5 @@
+"""`guanjia credentials`."""
+
+import typer
+
+app = typer.Typer()

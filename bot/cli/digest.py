@@ -1,0 +1,5 @@
+"""`guanjia digest`."""
+
+import typer
+
+app = typer.Typer()

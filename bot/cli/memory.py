@@ -1,0 +1,5 @@
+"""`guanjia memory`."""
+
+import typer
+
+app = typer.Typer()

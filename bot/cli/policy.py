@@ -1,0 +1,5 @@
+"""`guanjia policy`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""The model client for the Messages API, at Anthropic or a compatible endpoint."""

@@ -1,0 +1,64 @@
+"""The history that a model reads: what was said to it, what it replied, what its calls returned."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from brain.values import Frozen, Json
+
+# Some compatible endpoints put reasoning in the text. An unclosed tag runs to the end.
+_REASONING = re.compile(r"\A\s*<(think|thinking|thought|reasoning)>.*?(</\1>|\Z)", re.S | re.I)
+_OPENING = re.compile(r"\A\s*</?[a-z]*\Z", re.I)
+
+
+class Call(Frozen):
+    id: str
+    name: str
+    input: Json
+
+
+class Said(Frozen):
+    """A message from a person, or a note from code."""
+
+    type: Literal["said"] = "said"
+    text: str
+    images: tuple[str, ...] = ()  # blob names
+    words: str = ""  # the part of the text that a person wrote themselves
+    seq: int = 0  # the journal event that it came from
+    opens_turn: bool = False
+
+
+class Replied(Frozen):
+    """The model's content blocks, verbatim: a thinking block is void once it is changed."""
+
+    type: Literal["replied"] = "replied"
+    blocks: tuple[Json, ...]
+    seq: int = 0
+
+    @property
+    def text(self) -> str:
+        return visible("".join(b["text"] for b in self.blocks if b["type"] == "text")).strip()
+
+    @property
+    def calls(self) -> list[Call]:
+        return [Call.model_validate(b) for b in self.blocks if b["type"] == "tool_use"]
+
+
+class Returned(Frozen):
+    type: Literal["returned"] = "returned"
+    call: str
+    text: str
+    is_error: bool = False
+    images: tuple[str, ...] = ()
+    seq: int = 0
+
+
+Item = Annotated[Said | Replied | Returned, Field(discriminator="type")]
+
+
+def visible(text: str) -> str:
+    """What a person may see of a reply, or of the start of one."""
+    while (rest := _REASONING.sub("", text)) != text:
+        text = rest
+    return "" if _OPENING.match(text) else text

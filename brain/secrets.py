@@ -1,0 +1,43 @@
+"""Keeps secret values out of whatever is stored, shown, logged or sent to a model."""
+
+import json
+import re
+from collections.abc import Iterable
+
+MASK = "[secret]"
+MIN_LENGTH = 8  # masking a placeholder such as "ollama" would garble ordinary text
+
+_TOKENS = re.compile(
+    r"\b(?:sk-[\w-]{20,}|xai-\w{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
+    r"|xox[abeprs]-[\w-]{20,}|AKIA[0-9A-Z]{16}|AIza[\w-]{35}|\d{8,12}:[\w-]{35}"
+    r"|eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,})"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)",
+    re.ASCII,
+)
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._values: list[str] = []
+        self.add(*values)
+
+    def add(self, *values: str) -> None:
+        known = {value for value in values if len(value) >= MIN_LENGTH}
+        known |= {json.dumps(value, ensure_ascii=False)[1:-1] for value in known}
+        self._values = sorted(known.union(self._values), key=len, reverse=True)
+
+    def mask(self, text: str) -> str:
+        """Hide our own secrets, also where the text is JSON."""
+        for value in self._values:
+            text = text.replace(value, MASK)
+        return text
+
+    def mask_start(self, text: str) -> str:
+        """For text still being written: also hold back an ending that may become a secret."""
+        text = self.mask(text)
+        sizes = (n for v in self._values for n in range(4, len(v)) if text.endswith(v[:n]))
+        return text[: len(text) - max(sizes, default=0)]
+
+    def scrub(self, text: str) -> str:
+        """Hide also what merely looks like a key. Too eager for files that are being edited."""
+        return _TOKENS.sub(MASK, self.mask(text))

@@ -1,0 +1,29 @@
+"""The small things that every stored value is made of."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+Json = dict[str, Any]
+
+
+class Frozen(BaseModel):
+    """An immutable value. Its validator is built on first use, which keeps start-up short."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Section(Frozen):
+    """A part of a file that people write, where an unknown key is a typo and so an error."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+def new_id(length: int = 12) -> str:
+    return secrets.token_hex(length // 2)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

@@ -1,0 +1,1 @@
+"""Where people talk: platform input becomes ops, events become messages and cards."""

@@ -1,0 +1,1 @@
+"""Feishu and Lark, on lark-oapi. Only `platform` and what it imports load the SDK."""

@@ -1,0 +1,1 @@
+"""Telegram, on aiogram. Only `platform` and what it imports load the SDK."""

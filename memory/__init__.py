@@ -1,0 +1,1 @@
+"""What is remembered: notes, the index, search and the dream."""

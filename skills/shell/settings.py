@@ -1,0 +1,7 @@
+"""The `shell` section of the settings."""
+
+from brain.values import Section
+
+
+class ShellSettings(Section):
+    pass
