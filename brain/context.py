@@ -13,6 +13,8 @@ from brain.people import Place, Requester, Scope
 from brain.values import Frozen, Json
 from brain.words import Language
 
+CHAT = "chat"  # as a parent: whichever thread is current in the agent's place
+
 
 class Agent(Frozen):
     """Who works in a thread. The default is the butler of a chat."""
@@ -24,7 +26,8 @@ class Agent(Frozen):
     reads_only: bool = False  # a call that does more than read is denied
     speaks: bool = True  # its replies are posted to its place; its cards always are
     recalls: bool = True  # memories are attached to its messages
-    parent: str = ""  # the thread that is told each turn's outcome
+    max_steps: int = 0  # for one turn; 0 leaves it to the settings
+    parent: str = ""  # the thread that is told each turn's outcome, or CHAT
     job: str = ""  # the scheduled job that it works for
     approved: tuple[tuple[str, str], ...] = ()  # (permission, pattern) that the owner has allowed
     data: Json = Field(default_factory=dict)  # for the feature that started it
@@ -40,6 +43,7 @@ class Context:
     language: Language
     workspace: Path
     call: str = ""  # unique to the tool call being served, and the same after a restart
+    words: str = ""  # the latest of what the requester has written in this thread, unfenced
 
     def caller(self, purpose: str = "chat") -> Caller:
         person = self.requester.identity

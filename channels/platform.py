@@ -76,6 +76,12 @@ class Intake(Protocol):
     async def stop(self, place: Place, sender: Sender) -> None:
         """Act on the platform's own stop button."""
 
+    def knows(self, place: Place) -> bool:
+        """Whether the bot serves this chat."""
+
+    def places(self, channel: str) -> list[Place]:
+        """The chats that the bot serves on a channel."""
+
     def moved(self, old: str, new: str) -> None:
         """A chat has a new address."""
 
@@ -140,6 +146,9 @@ class Platform(Protocol):
 
     async def complete(self, message: Incoming) -> Incoming:
         """Add what takes further calls: names, quoted and forwarded text, linked documents."""
+
+    async def name_of(self, place: Place, user: str) -> str:
+        """Asked only for a sender who came without a name."""
 
     async def download(self, attachment: Attachment) -> bytes: ...
 
