@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from typing import Any
 
 from brain.values import Json
 
@@ -21,7 +22,7 @@ class Draft:
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}  # by block and field
 
-    def add(self, event: object) -> bool:
+    def add(self, event: Any) -> bool:
         """Returns whether the text grew. Unknown events are skipped, as the API asks."""
         match event:
             case {"type": "content_block_delta", "index": int(index), "delta": dict(delta)}:
@@ -34,10 +35,10 @@ class Draft:
                 return self._grow(block)
             case {"type": "message_start", "message": {"usage": dict(counts)}}:
                 self._count(counts)
-            case {"type": "message_delta", "delta": dict(delta)}:
+            case {"type": "message_delta", "delta": dict(delta), **rest}:
                 self.stop = delta.get("stop_reason") or self.stop
                 self.category = (delta.get("stop_details") or {}).get("category") or ""
-                self._count(event.get("usage") or {})
+                self._count(rest.get("usage") or {})
         return False
 
     def blocks(self) -> list[Json]:
