@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 from urllib.parse import urlsplit
 
 from pydantic_core import to_json
@@ -158,7 +158,7 @@ class MessagesModel:
                     content=body,
                     cast_to=object,
                     stream=True,
-                    stream_cls=anthropic.AsyncStream[object],
+                    stream_cls=anthropic.AsyncStream[Any],
                 )
                 async with events:
                     async for event in events:

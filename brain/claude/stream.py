@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from typing import Any
 
 from brain.values import Json
 
@@ -22,7 +21,7 @@ class Draft:
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}  # by block and field
 
-    def add(self, event: Any) -> bool:
+    def add(self, event: Json) -> bool:
         """Returns whether the text grew. Unknown events are skipped, as the API asks."""
         match event:
             case {"type": "content_block_delta", "index": int(index), "delta": dict(delta)}:
@@ -35,10 +34,10 @@ class Draft:
                 return self._grow(block)
             case {"type": "message_start", "message": {"usage": dict(counts)}}:
                 self._count(counts)
-            case {"type": "message_delta", "delta": dict(delta), **rest}:
+            case {"type": "message_delta", "delta": dict(delta)}:
                 self.stop = delta.get("stop_reason") or self.stop
                 self.category = (delta.get("stop_details") or {}).get("category") or ""
-                self._count(rest.get("usage") or {})
+                self._count(event.get("usage") or {})
         return False
 
     def blocks(self) -> list[Json]:
