@@ -27,6 +27,7 @@ class Said(Frozen):
     words: str = ""  # the part of the text that a person wrote themselves
     seq: int = 0  # the journal event that it came from
     opens_turn: bool = False
+    brief: bool = False  # told again after a compaction, which may therefore drop it
 
 
 class Replied(Frozen):

@@ -58,6 +58,12 @@ class Card(Frozen):
     data: dict[str, str] = Field(default_factory=dict)  # for the handler; never shown
     live: bool = False  # an update will follow; without this or buttons the card is final
 
+    @property
+    def text(self) -> str:
+        """All that it says, for where cards cannot be shown."""
+        said = (part.title if isinstance(part, Chart) else part.text for part in self.parts)
+        return "\n".join([self.title, *said])
+
 
 class File(Frozen):
     type: Literal["file"] = "file"

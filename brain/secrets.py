@@ -41,3 +41,17 @@ class Secrets:
     def scrub(self, text: str) -> str:
         """Hide also what merely looks like a key. Too eager for files that are being edited."""
         return _TOKENS.sub(MASK, self.mask(text))
+
+    def to_json(self, data: object) -> bytes:
+        """One line of JSON to be stored, with our secrets masked in each of its strings."""
+        text = json.dumps(
+            self._masked(data), ensure_ascii=False, separators=(",", ":"), default=str
+        )
+        return text.encode(errors="replace")  # text from outside can hold half an emoji
+
+    def _masked(self, value: object) -> object:
+        if isinstance(value, dict):
+            return {key: self._masked(inner) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._masked(inner) for inner in value]
+        return self.mask(value) if isinstance(value, str) else value

@@ -1,8 +1,11 @@
 """How files and databases are read and written, so that a crash leaves the old or the new."""
 
+import errno
 import hashlib
 import os
 import sqlite3
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,3 +84,33 @@ class Blobs:
 
     def path(self, name: str) -> Path:
         return self._folder / name
+
+
+def write_inside(workspace: Path, name: Path, data: bytes) -> Path:
+    """Add `folder/file` to a workspace under a free name, and return its path.
+
+    Sandboxed commands write there too, so a link that one has planted is not followed.
+    """
+    (workspace / name.parent).mkdir(parents=True, exist_ok=True)
+    folder = os.open(workspace / name.parent, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        taken = set(os.listdir(folder))  # noqa: PTH208 - by descriptor
+        names = (f"{name.stem}-{n}{name.suffix}" if n > 1 else name.name for n in count(1))
+        free = next(candidate for candidate in names if candidate not in taken)
+        with open(free, "xb", opener=partial(os.open, mode=0o600, dir_fd=folder)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+    finally:
+        os.close(folder)
+    return workspace / name.parent / free
+
+
+def is_full(error: BaseException) -> bool:
+    """Whether a write failed for want of space, and so may pass later."""
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in (
+            sqlite3.SQLITE_FULL,
+            sqlite3.SQLITE_IOERR,
+        )
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

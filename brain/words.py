@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Literal
 
 Language = Literal["en", "zh"]
@@ -41,3 +42,13 @@ def language_of(text: str) -> Language | None:
     if _HAN.search(text):
         return "zh"
     return "en" if _ENGLISH.search(text) else None
+
+
+def age(span: timedelta) -> Words:
+    minutes = int(span.total_seconds() // 60)
+    if minutes < 120:
+        return Words(f"{minutes} min", f"{minutes} 分钟")
+    hours = minutes // 60
+    if hours < 48:
+        return Words(f"{hours} h", f"{hours} 小时")
+    return Words(f"{hours // 24} days", f"{hours // 24} 天")

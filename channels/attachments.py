@@ -1,0 +1,89 @@
+"""Brings what came with a message into the workspace, and tells the model of it."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from brain.documents import document_text
+from brain.fence import fence
+from brain.images import shrink
+from brain.storage import Blobs, write_inside
+from brain.words import Problem
+from channels.platform import Attachment, Excerpt, Incoming, Platform, RetryLater
+
+T = TypeVar("T")
+
+MAX_BYTES = 100 << 20
+SHOWN_CHARS = 20_000
+PICTURES = {".jpg", ".jpeg", ".png", ".gif", ".webp"}
+
+
+async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+    """A few tries only, since the chat's later messages wait behind this one."""
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(RetryLater),
+        stop=stop_after_attempt(4),
+        wait=wait_exponential(multiplier=0.5),
+        reraise=True,
+    )
+
+    async def attempt() -> T:
+        return await call()
+
+    return await retrying(attempt)
+
+
+@dataclass(frozen=True)
+class Unpacker:
+    blobs: Blobs
+
+    async def unpack(
+        self, platform: Platform, message: Incoming, workspace: Path
+    ) -> tuple[str, tuple[str, ...]]:
+        """Text to attach, all of it fenced or our own, and the images' blobs."""
+        texts = [await _quote(excerpt, workspace) for excerpt in message.excerpts]
+        images = []
+        for attachment in message.attachments:
+            name = _file_name(attachment.name)
+            try:
+                path = await _save(platform, attachment, workspace, name)
+                texts.append(f"[{attachment.kind} saved as {path.relative_to(workspace)}]")
+                if attachment.kind == "image" or path.suffix.lower() in PICTURES:
+                    picture = await asyncio.to_thread(shrink, path.read_bytes())
+                    images.append(self.blobs.put(*picture))
+                elif text := await asyncio.to_thread(document_text, path):
+                    texts.append(_start_of(name, text, path.relative_to(workspace)))
+            except (Problem, RetryLater) as error:
+                texts.append(f"[{name} could not be read; tell the person why: {error}]")
+        return "\n".join(texts), tuple(images)
+
+
+async def _save(platform: Platform, attachment: Attachment, workspace: Path, name: str) -> Path:
+    if attachment.size > MAX_BYTES:
+        raise RetryLater(f"it is larger than {MAX_BYTES >> 20} MB")
+    data = await patiently(lambda: platform.download(attachment))
+    return await asyncio.to_thread(write_inside, workspace, Path("inbox", name), data)
+
+
+async def _quote(excerpt: Excerpt, workspace: Path) -> str:
+    if len(excerpt.text) <= SHOWN_CHARS:
+        return fence(excerpt.source, excerpt.text)
+    data = excerpt.text.encode(errors="replace")
+    path = await asyncio.to_thread(write_inside, workspace, Path("inbox", "quoted.txt"), data)
+    return _start_of(excerpt.source, excerpt.text, path.relative_to(workspace))
+
+
+def _start_of(source: str, text: str, path: Path) -> str:
+    more = f"\n[That is the start; read {path} for the rest.]" if len(text) > SHOWN_CHARS else ""
+    return fence(source, text[:SHOWN_CHARS]) + more
+
+
+def _file_name(given: str) -> str:
+    """The sender chose it, so it may be a path, a hidden file or a sentence for the model."""
+    name = Path(re.sub(r"[^\w.()+-]+", "_", re.split(r"[/\\]", given)[-1]).lstrip(".-") or "file")
+    return name.stem[:60] + name.suffix[:12]

@@ -1,0 +1,162 @@
+"""Delivery: reads each thread's outbox, sends it in order, and records what was sent.
+
+A crash between a send and its record repeats one piece on a platform that has no key for it.
+"""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
+
+from brain.events import Delivered, Drafted, Signal
+from brain.people import OWNER_DM, Place
+from brain.posts import Card, Plain
+from brain.secrets import Secrets
+from brain.state import Outgoing
+from brain.storage import Blobs, is_full
+from brain.thread import Thread
+from brain.words import Problem, Words
+from channels.pieces import pieces, shortened
+from channels.platform import Envelope, Platform, RetryLater, Undeliverable
+from channels.previews import show_previews
+from channels.roster import Roster
+
+log = logging.getLogger(__name__)
+
+MAX_BACKOFF_SECONDS = 60
+TRIES_AFTER_A_FAULT = 4
+
+NO_CHANNEL = Words("{channel} is not set up.", "{channel} 尚未配置。")
+UNDELIVERED = Words(
+    "A message to {chat} could not be delivered: {why} It is kept in thread {thread}.",
+    "发往 {chat} 的消息未能送达：{why} 内容保存在会话 {thread} 中。",
+)
+
+
+class Courier:
+    def __init__(
+        self,
+        platforms: Mapping[str, Platform],
+        roster: Roster,
+        blobs: Blobs,
+        secrets: Secrets,
+        owner_dm: Callable[[], Awaitable[Place]],
+        warn: Callable[[Words], None],
+    ) -> None:
+        self._platforms, self._roster, self._blobs, self._secrets = (
+            platforms,
+            roster,
+            blobs,
+            secrets,
+        )
+        self._owner_dm, self._warn = owner_dm, warn
+        # A lane for each destination, so that one chat that is down holds up no other.
+        self._lanes: dict[tuple[Thread, Place], asyncio.Task[None]] = {}
+        self._previews: dict[Thread, tuple[asyncio.Task[None], asyncio.Lock]] = {}
+
+    @property
+    def tasks(self) -> list[asyncio.Task[None]]:
+        return [*self._lanes.values(), *(task for task, _ in self._previews.values())]
+
+    def watch(self, thread: Thread, signal: Signal | None = None) -> None:
+        if isinstance(signal, Drafted):
+            return
+        places = {outgoing.to for outgoing in thread.state.outbox}
+        platform = self._platforms.get(thread.place.channel)
+        if thread in self._previews:
+            places |= set() if thread.task else {thread.place}  # its lane ends the preview
+        elif platform and thread.task and thread.state.opened.agent.speaks:
+            line, address = asyncio.Lock(), partial(self._envelope, thread, thread.place)
+            frames = show_previews(thread, platform, address, line, self._secrets)
+            self._previews[thread] = asyncio.create_task(frames), line
+        for to in places:
+            if (thread, to) not in self._lanes:
+                self._lanes[thread, to] = asyncio.create_task(self._drain(thread, to))
+
+    async def _drain(self, thread: Thread, to: Place) -> None:
+        try:
+            while True:
+                if outgoing := next((o for o in thread.state.outbox if o.to == to), None):
+                    await self._insist(thread, outgoing)
+                elif to == thread.place and thread in self._previews and not thread.task:
+                    await self._end_preview(thread)
+                else:
+                    return
+        finally:
+            del self._lanes[thread, to]
+
+    async def _insist(self, thread: Thread, outgoing: Outgoing) -> None:
+        faults = 0
+        for attempt in itertools.count():
+            wait = min(0.5 * 2 ** min(attempt, 10), MAX_BACKOFF_SECONDS)
+            try:
+                return await self._deliver(thread, outgoing)
+            except RetryLater as error:
+                log.warning("a send to %s will be tried again: %s", outgoing.to.chat, error)
+                wait = error.seconds or wait
+            except Problem as problem:
+                return self._give_up(thread, outgoing, problem.words)
+            except Exception as error:
+                log.exception("a send to %s failed", outgoing.to.chat)
+                faults += not is_full(error)
+                if faults >= TRIES_AFTER_A_FAULT:
+                    return self._give_up(thread, outgoing, Words(repr(error), repr(error)))
+            await asyncio.sleep(wait)
+
+    async def _deliver(self, thread: Thread, outgoing: Outgoing) -> None:
+        content, state = outgoing.content, thread.state
+        shown = state.cards.get(content.id) if isinstance(content, Card) else None
+        copy = shown.copies.get(outgoing.to.key) if shown else None
+        place = (copy and copy.place) or outgoing.to
+        place = await self._owner_dm() if place == OWNER_DM else place
+        if not (platform := self._platforms.get(place.channel)):
+            raise Undeliverable(NO_CHANNEL.format(channel=place.channel))
+        if isinstance(content, Card) and thread.place not in (place, OWNER_DM):
+            origin = Plain(text=f"📍 {self._roster.title(thread.place)}")
+            content = content.model_copy(update={"parts": (origin, *content.parts)})
+        await thread.sync()  # what people have seen must not be lost to a power cut
+        calls: list[Callable[[Envelope], Awaitable[str]]]
+        if isinstance(content, Card) and copy and copy.ref:
+            calls = [partial(platform.edit, ref=copy.ref, card=shortened(content, thread.language))]
+        else:
+            cut = partial(pieces, content, platform, self._blobs, thread.language)
+            large = len(getattr(content, "text", "")) > 20_000 or content.type == "file"
+            calls = [
+                partial(platform.send, piece=p)
+                for p in (await asyncio.to_thread(cut) if large else cut())
+            ]
+        for number in range(outgoing.sent, len(calls)):
+            to = self._envelope(thread, place, outgoing.id, outgoing.reply_to, number)
+            preview = self._previews.get(thread) if place == thread.place else None
+            async with preview[1] if preview else asyncio.Lock():
+                ref = await calls[number](to)
+                done = number == len(calls) - 1
+                thread.record(Delivered(outgoing=outgoing.id, done=done, place=place, ref=ref))
+        if outgoing in state.outbox:  # it held nothing that can be shown
+            thread.record(Delivered(outgoing=outgoing.id, done=True))
+
+    def _give_up(self, thread: Thread, outgoing: Outgoing, why: Words) -> None:
+        thread.record(Delivered(outgoing=outgoing.id, done=True, error=why.en))
+        words = UNDELIVERED.format(chat=self._roster.title(outgoing.to), why=why, thread=thread.id)
+        if thread.place == OWNER_DM:
+            log.error("%s", words.en)
+        else:
+            self._warn(words)
+
+    async def _end_preview(self, thread: Thread) -> None:
+        task, line = self._previews[thread]
+        async with line:  # never in the middle of a frame
+            task.cancel()
+            with suppress(Problem, RetryLater):
+                to = self._envelope(thread, thread.place, "end", "")
+                await self._platforms[thread.place.channel].end_preview(to)
+            del self._previews[thread]
+        self.watch(thread)  # another turn may have begun meanwhile
+
+    def _envelope(
+        self, thread: Thread, place: Place, id: str, reply_to: str, piece: int = 0
+    ) -> Envelope:
+        key = f"{thread.id}-{id}-{piece}"
+        return Envelope(self._roster.present(place), thread.id, key, thread.language, reply_to)
