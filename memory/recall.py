@@ -1,0 +1,167 @@
+"""Finds things in the store. Which scopes a search may read is decided here and nowhere else."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from datetime import date, datetime, tzinfo
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from brain.people import OWNER_SCOPE, Scope, is_group
+from brain.values import now
+from memory.dates import Span
+from memory.embeddings import Embeddings
+from memory.index import Row, Stretch
+from memory.ranking import WEIGHTS, Signals, feedback, measure, pick, strength, total
+from memory.records import Hit, Record
+from memory.search import Search, seconds_of
+from memory.settings import MemorySettings
+from memory.store import EVERYONE, Store, reporting
+from memory.terms import needle
+
+if TYPE_CHECKING:
+    from memory.meaning import Encode
+    from memory.segmenter import Segmenter
+
+SEEDS = 60
+UNASKED_SEEDS, UNASKED_HITS = 12, 3
+
+
+class Recall:
+    """Synchronous, and for the same one thread as its store."""
+
+    def __init__(
+        self,
+        store: Store,
+        zone: tzinfo,
+        settings: MemorySettings,
+        clock: Callable[[], datetime] = now,
+        encode: "Encode | None" = None,
+    ) -> None:
+        self._store, self._zone, self._settings, self._clock = store, zone, settings, clock
+        self.embeddings = Embeddings(settings.embeddings, encode)
+
+    @reporting()
+    def search(
+        self, scope: Scope, query: str, limit: int = 10, *, groups: bool = False, used: bool = False
+    ) -> list[Hit]:
+        """`groups` adds them to the owner's scope, and to no other. `used` counts a use of each."""
+        search = self.begin(scope, query, groups)
+        rows, signals = self.weigh(search, max(SEEDS, limit))
+        return self._hits(
+            pick(search, zip(total(signals, WEIGHTS), rows, strict=True), limit), used
+        )
+
+    @reporting()
+    def unasked(self, scope: Scope, message: str, known: Collection[str] = ()) -> list[Hit]:
+        """The few strong hits worth attaching to a message. `known` ids are in context already."""
+        room = self._settings.recall_chars
+        shelves = self._shelves(scope, groups=False)
+        if not room or not self._store.index.size(shelves)[0]:
+            return []
+        search = self._begin(shelves, message)
+        if search.query.small_talk or not search.weights:
+            return []
+        numbers = search.candidates(UNASKED_SEEDS + min(len(known), SEEDS))
+        rows = [
+            row
+            for row in self._store.index.around(numbers, reach=0)
+            if row.id not in known and _strong(search, row, message)
+        ]
+        scored = zip(total(measure(search, rows), WEIGHTS), rows, strict=True)
+        unique = {row.reduced: (score, row) for score, row in sorted(scored)}
+        chosen = pick(search, unique.values(), UNASKED_HITS)
+        shown = []
+        for place, (score, row) in enumerate(chosen):
+            later = sum(min(len(r.text), room // len(chosen)) for _, r in chosen[place + 1 :])
+            if text := _excerpt(row.text, search.weights, room - later):
+                shown.append((score, row._replace(text=text)))
+                room -= len(text)
+        return self._hits(shown, used=True)
+
+    @reporting()
+    def between(
+        self, scope: Scope, first: date, last: date, limit: int = 200, *, groups: bool = False
+    ) -> list[Record]:
+        """Everything from these days in the owner's zone, both included, earliest first."""
+        since, until = seconds_of(Span(first, last), self._zone)
+        shelves, index = self._shelves(scope, groups), self._store.index
+        rows = [row for shelf in shelves for row in index.between(shelf, since, until, limit)]
+        return self._records(sorted(rows, key=lambda row: (row.at, row.n))[:limit])
+
+    @reporting()
+    def latest(self, scope: Scope, limit: int) -> list[Record]:
+        """The scope's newest records, without its facts."""
+        index = self._store.index
+        shelf = index.shelves().get((scope, False))
+        return self._records(index.newest(Stretch.of(shelf), limit) if shelf else [])
+
+    def embed(self, limit: int = 32) -> int:
+        """Embed some rows that lack it, at about 25 ms each. Returns 0 when there is no more."""
+        if meaning := self.embeddings.meaning:
+            with self.embeddings.guarded():
+                for scope in self._store.scopes():
+                    self._store.refresh(scope)
+                return meaning.embed(self._store.index, limit)
+        return 0
+
+    def begin(self, scope: Scope, query: str, groups: bool = False) -> Search:
+        return self._begin(self._shelves(scope, groups), query)
+
+    def _begin(self, shelves: list[int], query: str) -> Search:
+        moment = self._clock().astimezone(self._zone)
+        return Search(self._store.index, shelves, query, moment, self._cut)
+
+    def weigh(self, search: Search, seeds: int = SEEDS) -> tuple[list[Row], Signals]:
+        rows = search.rows(search.candidates(seeds))
+        signals = measure(search, rows)
+        return rows, signals | feedback(search, rows, total(signals, WEIGHTS))
+
+    def _shelves(self, scope: Scope, groups: bool) -> list[int]:
+        scopes = {scope}
+        if groups and scope == OWNER_SCOPE:
+            scopes.update(filter(is_group, self._store.scopes()))
+        for each in scopes | {OWNER_SCOPE}:  # whose shared facts may have changed
+            self._store.refresh(each)
+        shelves = self._store.index.shelves()
+        return [n for (reader, _), n in shelves.items() if reader in scopes or reader == EVERYONE]
+
+    def _cut(self, run: str) -> list[str]:
+        return self._segmenter.cut(run)
+
+    @cached_property
+    def _segmenter(self) -> "Segmenter":
+        from memory.segmenter import Segmenter
+
+        return Segmenter(self._store.private / "words.db")
+
+    def _hits(self, scored: list[tuple[float, Row]], used: bool) -> list[Hit]:
+        if used and scored:
+            self._store.index.count_use(row.n for _, row in scored)
+        records = self._records(row for _, row in scored)
+        return [Hit(record, score) for record, (score, _) in zip(records, scored, strict=True)]
+
+    def _records(self, rows: Iterable[Row]) -> list[Record]:
+        records = (row.record for row in rows)
+        return [replace(r, at=r.at and r.at.astimezone(self._zone)) for r in records]
+
+
+def _strong(search: Search, row: Row, message: str) -> bool:
+    """A curated fact needs one telling word; anything else must hold much of the message."""
+    words, share = strength(search, row)
+    if row.kind == "fact":
+        return share >= 0.5 or (words >= 1 and share >= 0.2) or words >= 3
+    enough = share >= 0.9 or (words >= 2 and share >= 0.4)
+    return enough and row.text.strip() != message.strip()
+
+
+def _excerpt(text: str, terms: Iterable[str], chars: int) -> str:
+    """The part around the most telling term."""
+    if len(text) <= chars:
+        return text
+    if chars < 20:
+        return ""
+    lower = text.lower()
+    at = next((at for term in terms if (at := lower.find(needle(term).strip())) >= 0), 0)
+    start = min(max(at - chars // 3, 0), len(text) - chars + 2)
+    end = start + chars - 2
+    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))

@@ -1,0 +1,106 @@
+"""Gathers a few hundred candidates from the index, at a cost that does not grow with it."""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime, time, timedelta, tzinfo
+
+from memory.dates import Span
+from memory.index import DAY, Index, Row, Stretch
+from memory.query import Query, read_query
+from memory.terms import terms_of
+
+POSTINGS = 16_000  # read in one pass, rarest terms first; scoring then uses every term
+MAX_TERMS = 48
+YEARS = 5  # that a date with no year is looked for in
+REACH, PAUSE = 2, 6 * 3600  # neighbours on each side, unless this many seconds lie between
+ECHO_TERMS = 24
+
+
+def seconds_of(span: Span, zone: tzinfo | None) -> tuple[float, float]:
+    after = span.last + timedelta(1)
+    return (
+        datetime.combine(span.first, time(), zone).timestamp(),
+        datetime.combine(after, time(), zone).timestamp(),
+    )
+
+
+class Search:
+    """One query over the shelves that its asker may see. Rarity is judged on those alone."""
+
+    def __init__(
+        self,
+        index: Index,
+        shelves: Sequence[int],
+        text: str,
+        now: datetime,
+        cut: Callable[[str], list[str]],
+    ) -> None:
+        self._index, self._shelves, self.now = index, shelves, now
+        self._rows, chars = index.size(shelves)
+        self.usual_length = max(chars / max(self._rows, 1), 1)
+        speakers = {
+            name: n / self._rows for name, n in index.speakers(shelves).items() if len(name) > 1
+        }
+        newest = (row.at for shelf in shelves for row in index.newest(Stretch.of(shelf), 1))
+        latest = datetime.fromtimestamp(max(filter(None, newest), default=0), now.tzinfo).year
+        years = sorted({now.year, *range(latest - YEARS + 2, latest + 1)})
+        self.query: Query = read_query(text, now.date(), years, speakers, cut)
+        self.periods = [seconds_of(span, now.tzinfo) for span in self.query.spans]
+        self._counts = index.counts(shelves, self.query.terms)
+        self.weights = self._heaviest(self.query.terms, self._counts, MAX_TERMS)
+
+    def rarity(self, term: str) -> float:
+        return math.log(1 + (self._rows + 1) / (self._counts.get(term, 1) + 0.5))
+
+    def candidates(self, seeds: int) -> set[int]:
+        """Each shelf brings its own best rows, and so does each span of days."""
+        found: set[int] = set()
+        filled = [shelf for shelf in self._shelves if self._index.size([shelf])[0]]
+        share = min(1, 2 / max(len(filled), 1))
+        for shelf in filled:
+            wanted, budget = max(int(seeds * share), 5), int(POSTINGS * share)
+            found.update(self._best(self.weights, Stretch.of(shelf), wanted, budget))
+            dated = (Stretch.of(shelf, since - DAY, until + DAY) for since, until in self.periods)
+            stretches = [stretch for stretch in dated if self._index.newest(stretch, 1)]
+            for stretch in stretches:
+                parts = len(stretches)
+                best = self._best(self.weights, stretch, wanted // parts + 1, budget // 2 // parts)
+                rest = self._index.newest(stretch, max(wanted // parts - len(best), 0))
+                found.update(best, (row.n for row in rest))
+        return found
+
+    def echo(self, best: Iterable[Row]) -> dict[str, float]:
+        """Telling terms that the best hits add to the query. Rows on the same matter use them."""
+        shares: dict[str, float] = defaultdict(float)
+        for rank, row in enumerate(best, 2):
+            for term in terms_of(row.reduced[:400]).difference(self.query.terms):
+                if len(term) > 1:
+                    shares[term] += 1 / rank
+        counts = {t: n for t, n in self._index.counts(self._shelves, shares).items() if n > 1}
+        self._counts |= counts
+        return self._heaviest(shares, counts, ECHO_TERMS)
+
+    def rows(self, numbers: Iterable[int]) -> list[Row]:
+        return self._index.around(numbers, REACH, PAUSE)
+
+    def _heaviest(
+        self, terms: Mapping[str, float], present: Iterable[str], limit: int
+    ) -> dict[str, float]:
+        weighed = [(terms[term] * self.rarity(term), term) for term in present]
+        return {term: weight for weight, term in heapq.nlargest(limit, weighed)}
+
+    def _best(
+        self, weights: Mapping[str, float], stretch: Stretch, wanted: int, budget: int
+    ) -> list[int]:
+        scores: dict[int, float] = defaultdict(float)
+        most = budget // 3  # for one term, so that it never decides alone
+        for term, weight in weights.items():
+            if budget <= 0:
+                break
+            numbers = self._index.holding([term], stretch, most)
+            budget -= len(numbers) + 100  # finding the list has a price too
+            for n in numbers:
+                scores[n] += weight
+        return heapq.nlargest(wanted, scores, key=scores.__getitem__)
