@@ -1,0 +1,25 @@
+"""Where file tools may never go. Paths come resolved, and nothing here touches the disk."""
+
+from pathlib import Path
+
+_TEMPLATES = (".example", ".sample", ".template", ".dist")
+
+
+def off_limits(path: Path, home: Path, workspace: Path) -> bool:
+    """True for `.env` files, /proc, and all of guanjia's home but this workspace."""
+    name = path.name.casefold()
+    if (name == ".env" or name.startswith(".env.")) and not name.endswith(_TEMPLATES):
+        return True
+    if ".." in path.parts or not path.is_absolute() or _under(path, Path("/proc")):
+        return True
+    return _under(path, home) and not path.is_relative_to(workspace)
+
+
+def grantable(folder: Path, home: Path) -> bool:
+    """A sandbox grants whole trees, so a folder must neither hold the home nor lie in it."""
+    return not (_under(home, folder) or _under(folder, home) or _under(folder, Path("/proc")))
+
+
+def _under(path: Path, folder: Path) -> bool:
+    """Letter case is ignored, as some file systems ignore it."""
+    return Path(str(path).casefold()).is_relative_to(str(folder).casefold())
