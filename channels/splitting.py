@@ -57,9 +57,10 @@ class _Cutter:
         self.blocks = [block for block in blocks if fits(Markdown(text=block.opener * 2))]
 
     def pieces(self) -> Iterator[Text]:
-        start = 0
+        start, size = 0, 2048
         while start < len(self.source):
-            end = self._furthest(start)
+            size = self._longest(start, guess=size)
+            end = start + size
             if end < len(self.source):
                 cuts = (cut for cut in self._cuts(start, end) if self.fits(self._piece(start, cut)))
                 end = next(cuts, end)
@@ -67,19 +68,20 @@ class _Cutter:
                 yield self._piece(start, end)
             start = end
 
-    def _furthest(self, start: int) -> int:
-        """An end that fits and is near the last that does. No probe is much longer than a piece."""
+    def _longest(self, start: int, guess: int) -> int:
+        """Nearly the greatest size that fits. Measuring is dear, so it begins at the last size."""
         rest = len(self.source) - start
-        good, bad = 1, min(1024, rest)
-        while self.fits(self._piece(start, start + bad)):
-            if bad == rest:
-                return start + rest
-            good, bad = bad, min(bad * 2, rest)
-        while bad - good > 1 + good // 32:
-            middle = (good + bad) // 2
-            fits = self.fits(self._piece(start, start + middle))
-            good, bad = (middle, bad) if fits else (good, middle)
-        return start + good
+        good, bad = 1, rest + 1
+        size, step = min(guess, rest), 1 + guess // 16
+        while bad - good > 1 + good // 16 or (bad > rest > good):
+            if self.fits(self._piece(start, start + size)):
+                good, size = size, min(size + step, rest)
+            else:
+                bad, size = size, size - step
+            step *= 2
+            if not good < size < bad:
+                size = (good + bad) // 2
+        return good
 
     def _cuts(self, start: int, end: int) -> Iterator[int]:
         """The last cut of each kind, best first. A better kind may cost half of the piece."""

@@ -59,6 +59,8 @@ def _parse(markdown: str) -> Iterator[Event]:
                 yield {"Text": text.replace(_LETTER, "")}
             case {"Code": text}:
                 yield {"Code": text.replace(_LETTER, "")}
+            case {"Start": {"CodeBlock": {"Fenced": syntax}}}:
+                yield {"Start": {"CodeBlock": {"Fenced": syntax.replace(_LETTER, "")}}}
             case {"Start": "HtmlBlock"} | {"End": "HtmlBlock"}:
                 yield dict.fromkeys(event, "Paragraph")
             case {"Start": "Strong" | "Strikethrough"} | {"End": "Strong" | "Strikethrough"}:

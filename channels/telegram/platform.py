@@ -90,6 +90,9 @@ class Telegram:
     async def complete(self, message: Incoming) -> Incoming:
         return message  # an update holds all that a bot can learn
 
+    async def name_of(self, place: Place, user: str) -> str:
+        return ""  # only the stop button comes without a name
+
     async def download(self, attachment: Attachment) -> bytes:
         if attachment.size > DOWNLOAD_MB << 20:
             raise Problem(TOO_BIG.format(name=attachment.name, limit=DOWNLOAD_MB))

@@ -5,6 +5,7 @@ aiogram's own loop confirms while a handler still runs, so a crash there would l
 
 import asyncio
 import logging
+import sqlite3
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -98,20 +99,28 @@ class Poller:
     async def _hand_over(self, updates: list[Json], me: Me, intake: Intake) -> None:
         """In order, with each run of messages stored at once."""
         for kind, run in groupby(_inputs(updates, me), type):
-            items = list(run)
             if kind is Incoming:
-                intake.accept(cast(list[Incoming], items))
-            for item in items:
-                match item:
-                    case _Press(place, sender, token, id):
-                        notice = await intake.press(place, sender, token)
-                        toast = asyncio.create_task(self._toast(id, notice))
-                        self._toasts.add(toast)
-                        toast.add_done_callback(self._toasts.discard)
-                    case _Stop(place):  # only in a direct chat, whose id is its user's
-                        await intake.stop(place, Sender(id=place.chat_id))
-                    case _Move(old, new):
-                        intake.moved(address(old), address(new))
+                intake.accept(cast(list[Incoming], list(run)))
+                continue
+            for action in run:
+                try:
+                    await self._act(action, intake)
+                except (OSError, sqlite3.Error):
+                    raise  # not stored, so it must come again
+                except Exception:  # it would fail again, and every chat would wait behind it
+                    log.exception("Telegram: skipped %s", action)
+
+    async def _act(self, action: object, intake: Intake) -> None:
+        match action:
+            case _Press(place, sender, token, id):
+                notice = await intake.press(place, sender, token)
+                toast = asyncio.create_task(self._toast(id, notice))
+                self._toasts.add(toast)
+                toast.add_done_callback(self._toasts.discard)
+            case _Stop(place):  # only in a direct chat, whose id is its user's
+                await intake.stop(place, Sender(id=place.chat_id))
+            case _Move(old, new):
+                intake.moved(address(old), address(new))
 
     async def _toast(self, query: str, notice: str) -> None:
         with suppress(RetryLater, Refused):  # the press has counted, and its card will show that

@@ -82,7 +82,7 @@ def read(message: Json, me: Me) -> Incoming | None:
 
     text, called = _without_mention(text, me)
     return Incoming(
-        key=f"telegram:{me.id}:{place.chat_id}:{message['message_id']}",
+        key=f"{me.id}:{place.chat_id}:{message['message_id']}",
         place=place,
         title=message["chat"].get("title", ""),
         sender=sender_of(message["from"]),

@@ -202,6 +202,19 @@ async def test_a_press_keeps_its_place_among_messages_and_is_answered(server, bo
     assert intake.events == ["before", (DM.place.chat, OWNER, "thread:c1:always")]
 
 
+async def test_a_press_comes_again_after_a_full_disk_but_not_after_a_bug(server, bot, intake):
+    faults = [OSError("No space left on device"), KeyError("a bug")]
+
+    async def press(place, sender, token):
+        raise faults.pop(0)
+
+    intake.press = press
+    await bot.send(DM, CARD)
+    pressing = asyncio.create_task(server.press(OWNER, await server.card(OWNER), 0))
+    await until(lambda: not faults and not server.pending)
+    pressing.cancel()
+
+
 async def test_files_are_downloaded_whole(server, bot, intake):
     server.say(OWNER, "look", file=("a.png", b"large"))
     server.say(OWNER, "", file=("报告.pdf", b"%PDF" * 50_000))
