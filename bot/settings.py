@@ -12,9 +12,11 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from approvals.settings import ApprovalSettings
 from brain.checking import mistakes, read_json
 from brain.claude.settings import ModelSettings
+from brain.settings import Limits
 from brain.values import Json
 from brain.words import Problem, Words
 from channels.feishu.settings import FeishuSettings
+from channels.settings import ChatSettings
 from channels.telegram.settings import TelegramSettings
 from memory.settings import MemorySettings
 from skills.shell.settings import ShellSettings
@@ -47,6 +49,8 @@ class Settings(BaseSettings):
     timezone: ZoneInfo | None = None  # by default, the machine's
     language: Literal["auto", "en", "zh"] = "auto"
     model: ModelSettings = Field(default_factory=ModelSettings)
+    turn: Limits = Field(default_factory=Limits)
+    chats: ChatSettings = Field(default_factory=ChatSettings)
     telegram: TelegramSettings = Field(default_factory=TelegramSettings)
     feishu: FeishuSettings = Field(default_factory=FeishuSettings)
     approvals: ApprovalSettings = Field(default_factory=ApprovalSettings)

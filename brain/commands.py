@@ -9,6 +9,8 @@ from brain.ops import Message
 from brain.posts import Content
 from brain.words import Words
 
+Status = Callable[[], Words | Awaitable[Words | None] | None]  # a line of /status for the owner
+
 
 @dataclass(frozen=True)
 class Command:

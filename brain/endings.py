@@ -2,17 +2,14 @@
 
 from typing import assert_never
 
-from pydantic import Field
-
 from brain import asks
-from brain.context import Agent
 from brain.events import Outcome, TurnEnded
 from brain.fold import result_for
 from brain.items import Item, Said, visible
 from brain.posts import Markdown, Post
+from brain.settings import Limits
 from brain.state import Turn
 from brain.thread import Thread
-from brain.values import Section
 from brain.words import Words
 
 MAX_REPEATS = 6
@@ -41,23 +38,14 @@ REPEATS = Words("the model keeps making the same call", "模型一直在重复�
 CUTS = Words("the output limit keeps cutting the model's reply", "模型的回复一再被输出上限截断")
 
 
-class Limits(Section):
-    """The `turn` section of the settings."""
-
-    max_steps: int = Field(default=50, ge=1)
-    max_tokens: int = Field(default=1_000_000, ge=1)
-
-    def steps_for(self, agent: Agent) -> int:
-        return agent.max_steps or self.max_steps
-
-    def reached(self, turn: Turn, agent: Agent) -> Words | None:
-        if turn.steps >= self.steps_for(agent):
-            return STEPS.format(limit=self.steps_for(agent))
-        if turn.tokens >= self.max_tokens:
-            return TOKENS.format(limit=self.max_tokens)
-        if turn.repeats >= MAX_REPEATS:
-            return REPEATS
-        return CUTS if turn.cuts >= MAX_CUTS else None
+def limit_reached(turn: Turn, limits: Limits, steps: int) -> Words | None:
+    if turn.steps >= steps:
+        return STEPS.format(limit=steps)
+    if turn.tokens >= limits.max_tokens:
+        return TOKENS.format(limit=limits.max_tokens)
+    if turn.repeats >= MAX_REPEATS:
+        return REPEATS
+    return CUTS if turn.cuts >= MAX_CUTS else None
 
 
 def ended(thread: Thread) -> TurnEnded:

@@ -43,9 +43,9 @@ class Hub:
     def __init__(self, threads: Threads, loop: Loop) -> None:
         self.threads, self._loop = threads, loop
         self.handlers: dict[str, PressHandler] = {}  # by the card's kind
-        self._running: set[Thread] = set()
+        self.running: set[Thread] = set()
         self._paused: set[str] = set()
-        self._closing = False
+        self.closing = False
 
     async def submit(self, thread: Thread, op: Op) -> Words | None:
         """Once this returns, the op is on disk. Returns a notice for whoever sent it, if any.
@@ -60,10 +60,10 @@ class Hub:
         return notice
 
     def wake(self, thread: Thread) -> None:
-        if thread.task or self._closing or not thread.state.next_move:
+        if thread.task or self.closing or not thread.state.next_move:
             return
         self._paused.discard(thread.id)
-        self._running.add(thread)
+        self.running.add(thread)
         thread.task = asyncio.create_task(self._loop.run(thread, partial(self._report, thread)))
         thread.task.add_done_callback(partial(self._rest, thread))
 
@@ -74,8 +74,8 @@ class Hub:
 
     async def close(self, grace_seconds: float = 0) -> None:
         """Turns that do not finish in time go on after the next start."""
-        self._closing = True
-        if tasks := [thread.task for thread in self._running if thread.task]:
+        self.closing = True
+        if tasks := [thread.task for thread in self.running if thread.task]:
             _, late = await asyncio.wait(tasks, timeout=grace_seconds)
             for task in late:
                 task.cancel()
@@ -137,7 +137,7 @@ class Hub:
 
     def _rest(self, thread: Thread, task: asyncio.Task[None]) -> None:
         thread.task = None
-        self._running.discard(thread)
+        self.running.discard(thread)
         error = None if task.cancelled() else task.exception()
         if isinstance(error, Paused):
             self._paused.add(thread.id)

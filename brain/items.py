@@ -7,9 +7,14 @@ from pydantic import Field
 
 from brain.values import Frozen, Json
 
-# Some compatible endpoints put reasoning in the text. An unclosed tag runs to the end.
-_REASONING = re.compile(r"\A\s*<(think|thinking|thought|reasoning)>.*?(</\1>|\Z)", re.S | re.I)
-_OPENING = re.compile(r"\A\s*</?[a-z]*\Z", re.I)
+# Some compatible endpoints put reasoning in the text, a few without the opening tag.
+_TAG = r"(?:think|thinking|thought|reasoning)"
+_REASONING = re.compile(
+    rf"(```.*?(?:```|\Z)|`[^`\n]*(?:`|\Z))"  # code is left alone
+    rf"|<{_TAG}>.*?(?:</{_TAG}>|\Z)|\A[^<`]*</{_TAG}>",
+    re.S | re.I,
+)
+_HALF_TAG = re.compile(r"<(?:t|th|thi\w{0,5}|tho\w{0,4}|r|re|rea\w{0,6})?\Z", re.I)
 
 
 class Call(Frozen):
@@ -60,6 +65,4 @@ Item = Annotated[Said | Replied | Returned, Field(discriminator="type")]
 
 def visible(text: str) -> str:
     """What a person may see of a reply, or of the start of one."""
-    while (rest := _REASONING.sub("", text)) != text:
-        text = rest
-    return "" if _OPENING.match(text) else text
+    return _HALF_TAG.sub("", _REASONING.sub(r"\1", text)).lstrip("\n")

@@ -161,7 +161,7 @@ def _salvage(lines: list[bytes], seq: int) -> tuple[list[Event], int | None]:
             bad.append(number)
             unsure = unsure or not event
             continue
-        if event.seq > seq + 1 and seq:
+        if seq and event.seq > seq + 1 and not isinstance(event, Salvaged):
             bad.append(number)
             events.append(Salvaged(seq=event.seq - 1))
         events.append(event)

@@ -12,13 +12,13 @@ from typing import assert_never
 from brain import endings
 from brain.calls import Calls
 from brain.context import Compactor
-from brain.endings import Limits
 from brain.events import Compacted, Drafted, ModelReplied, Reported, Shed, Told, TurnStarted
 from brain.items import Said
 from brain.model import Model, Overflow, Paused, Rejected, Request
 from brain.ops import Message
 from brain.people import Requester
 from brain.prompt import Prompter
+from brain.settings import Limits
 from brain.state import Turn
 from brain.thread import Thread
 from brain.words import Problem, Words
@@ -92,7 +92,8 @@ class Loop:
         state, turn = thread.state, thread.state.turn
         assert turn
         context = thread.context(turn.requester)
-        if reached := self.limits.reached(turn, context.agent):
+        steps = context.agent.max_steps or self.limits.max_steps
+        if reached := endings.limit_reached(turn, self.limits, steps):
             return thread.record(endings.limited(thread, reached))
         if self.compactor and turn.may_compact and self.compactor.due(state.prompt_tokens):
             await self._compact(thread, turn.requester)
@@ -101,7 +102,7 @@ class Loop:
         system, tools = self.prompter.system(context), self.calls.toolbox.specs(context)
         if news := await self.prompter.news(thread, turn, system, tools):
             thread.record(news)
-        self._remind(thread, turn)
+        self._remind(thread, turn, steps)
 
         def draft(text: str) -> None:
             thread.draft = text
@@ -117,9 +118,9 @@ class Loop:
             thread.draft = ""
             thread.record(ModelReplied(reply=reply))
 
-    def _remind(self, thread: Thread, turn: Turn) -> None:
+    def _remind(self, thread: Thread, turn: Turn, steps: int) -> None:
         last = thread.state.history[-1] if thread.state.history else None
-        if turn.steps and turn.steps + 1 == self.limits.steps_for(thread.state.opened.agent):
+        if turn.steps and turn.steps + 1 == steps:
             note = LAST_STEP
         elif turn.cuts and (not last or last.type != "returned"):
             note = GO_ON

@@ -44,6 +44,7 @@ class Place(Frozen):
 
 
 OWNER = Requester(id="owner", name="owner", role="owner")  # at the terminal, or in their files
+TERMINAL = Place(chat="terminal:local")
 OWNER_DM = Place(chat="owner")  # delivery turns this into the owner's preferred direct chat
 
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -22,7 +23,7 @@ from brain.events import (
     Switched,
     TurnEnded,
 )
-from brain.index import Index
+from brain.index import Index, Row
 from brain.items import Said
 from brain.journal import InUse, Journal, scan
 from brain.people import Place, Scope
@@ -76,10 +77,8 @@ class Threads:
     def start(self, place: Place, scope: Scope, agent: Agent | None = None, id: str = "") -> Thread:
         """With an id of its own choosing, a caller gets the same thread again after a crash."""
         if id:
-            try:
+            with suppress(NoThread):
                 return self.get(id)
-            except NoThread:
-                pass
         return self._create(
             Opened(thread=id or new_id(), place=place, scope=scope, agent=agent or Agent())
         )
@@ -94,9 +93,24 @@ class Threads:
                 self.index.drop(id)
         return self.start(place, scope)
 
-    def fork(self, id: str, place: Place, turn: int | None = None) -> Thread:
-        """A new thread that knows what `id` knew after a turn, by default its last, and no more."""
-        events = (event for _, event in scan(self.path(id))) if self.path(id).exists() else iter(())
+    def resume(self, id: str, place: Place, scope: Scope) -> Thread:
+        """Make a thread current again. One of another chat in the scope goes on as a fork."""
+        if self._conversation(id, scope).place != place.key:
+            return self.fork(id, place, scope)
+        thread = self.get(id)
+        self.leave(place, scope)
+        thread.record(Switched(current=True))
+        return thread
+
+    def leave(self, place: Place, scope: Scope) -> None:
+        """The chat's next message starts a new thread. Open cards of the old one still count."""
+        while self.index.current(place, scope):
+            self.current(place, scope).record(Switched(current=False))
+
+    def fork(self, id: str, place: Place, scope: Scope, turn: int | None = None) -> Thread:
+        """A new current thread that knows what `id` knew after a turn, by default its last."""
+        self._conversation(id, scope)
+        events = (event for _, event in scan(self.path(id)))
         if not isinstance(opened := next(events, None), Opened):
             raise NoThread(NO_THREAD.format(thread=id))
         state, history = fold.begin(opened), None
@@ -107,30 +121,42 @@ class Threads:
         if history is None:
             raise Problem(NO_TURN.format(thread=id, turns=state.turns))
         items = (*fold.shed(history, "thinking"), Said(text=FORKED))
+        self.leave(place, scope)
         return self._create(
-            Opened(thread=new_id(), place=place, scope=opened.scope, forked_from=id, items=items)
+            Opened(thread=new_id(), place=place, scope=scope, forked_from=id, items=items)
         )
 
     def unfinished(self, serves: Callable[[str], bool]) -> Iterator[Thread]:
         """Threads with work left, in the chats served. The rest cost one `stat` each."""
+        for id in self.catch_up():
+            if (row := self.index.find(id)) and serves(row.chat):
+                with suppress(NoThread, InUse):
+                    thread = self._open.get(id) or self._load(id)
+                    if not thread.state.settled:
+                        yield thread
+
+    def catch_up(self) -> list[str]:
+        """Index the journals that are new to the index. Returns those that may hold work."""
         settled = self.index.settled_sizes()
         with os.scandir(self.folder) as entries:
             sizes = {e.name[:-6]: e.stat().st_size for e in entries if e.name.endswith(".jsonl")}
         for id in settled.keys() - sizes.keys():
             self.index.drop(id)
-        for id, size in sizes.items():
-            if settled.get(id) == size or ((row := self.index.find(id)) and not serves(row.chat)):
-                continue
-            try:
-                thread = self._open.get(id) or self._load(id)
-            except (NoThread, InUse):
-                continue
-            if serves(thread.place.chat) and not thread.state.settled:
-                yield thread
+        for id in sizes.keys() - settled.keys() - set(self._open):
+            with suppress(NoThread, InUse):
+                self._load(id)
+        return [id for id, size in sizes.items() if settled.get(id) != size]
 
     def close(self) -> None:
         for thread in list(self._open.values()):
             thread.journal.close()
+
+    def _conversation(self, id: str, scope: Scope) -> Row:
+        """Another scope's thread is as good as none."""
+        row = self.index.find(id)
+        if not row or row.scope != scope or row.agent != "main":
+            raise NoThread(NO_THREAD.format(thread=id[:40]))
+        return row
 
     def _create(self, opened: Opened) -> Thread:
         journal = Journal(self.path(opened.thread), self._secrets)

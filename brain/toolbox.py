@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import inspect
 import io
 import json
 import logging
@@ -23,7 +22,7 @@ from brain.model import ToolSpec
 from brain.secrets import Secrets
 from brain.storage import write_inside
 from brain.tools import Result, Tool, ToolSource
-from brain.values import Json
+from brain.values import Json, settled
 from brain.words import Problem
 
 log = logging.getLogger(__name__)
@@ -104,10 +103,7 @@ class Toolbox:
             wrong = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             schema = f"\n{tool.spec.model_dump_json()}" if tool.rare else ""
             raise BadCall(f"Invalid input. {wrong}{schema}") from None
-        touches = tool.touches(checked, context)
-        return Ready(
-            tool, checked, tuple(await touches if inspect.isawaitable(touches) else touches)
-        )
+        return Ready(tool, checked, tuple(await settled(tool.touches(checked, context))))
 
     async def run(self, ready: Ready, context: Context) -> Result:
         try:

@@ -1,12 +1,14 @@
 """The small things that every stored value is made of."""
 
 import secrets
+from collections.abc import Awaitable
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 class Frozen(BaseModel):
@@ -27,3 +29,8 @@ def new_id(length: int = 12) -> str:
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+async def settled(value: T | Awaitable[T]) -> T:
+    """The result of a function that may or may not be async."""
+    return await value if isinstance(value, Awaitable) else value

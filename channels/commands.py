@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
 from brain.audit import audit
-from brain.commands import Command
+from brain.commands import Command, Status
 from brain.context import Context
-from brain.events import ModelChosen, Switched
+from brain.events import ModelChosen
 from brain.hub import Hub
 from brain.ops import Compact, Interrupt, Press
 from brain.people import OWNER_SCOPE
 from brain.thread import Thread
-from brain.threads import NO_THREAD
-from brain.values import now
+from brain.values import now, settled
 from brain.words import Problem, Words, age
 from channels import answers, typed
 from channels.roster import Roster
@@ -27,9 +26,8 @@ HELLO = Words(
 )
 NEW = Words("A new conversation starts here.", "已开始新对话。")
 RESUMED = Words("Now in thread {thread}: {title}", "已切换到会话 {thread}：{title}")
-ELSEWHERE = Words(
-    "That thread belongs to another chat. To go on with it here: /fork {thread}",
-    "该会话属于另一个聊天。要在这里继续：/fork {thread}",
+FORKED = Words(
+    "Now in thread {thread}, a fork of {source}.", "已切换到会话 {thread}，分叉自 {source}。"
 )
 STATE = Words(
     "Thread {thread}: {doing}\nModel: {model}\nContext: {tokens} tokens; cost so far ${usd:.4f}\n"
@@ -72,7 +70,7 @@ class Conversation:
     zone: tzinfo
     models: Mapping[str, str]  # the names that /model takes, and what each stands for
     everything: Callable[[Context], Iterable[Command]]
-    statuses: Sequence[Callable[[], Words | None]]
+    statuses: Sequence[Status]
 
     def commands(self) -> list[Command]:
         return [
@@ -112,7 +110,8 @@ class Conversation:
         return "\n".join(f"/{c.name}  {c.help[context.language]}" for c in usable)
 
     async def _new(self, context: Context, _: str) -> Words:
-        await self._leave(context)
+        await self._stop_running(context)
+        self.hub.threads.leave(context.place, context.scope)
         return NEW
 
     async def _stop(self, context: Context, _: str) -> Words | None:
@@ -132,7 +131,8 @@ class Conversation:
             usd=state.usd,
             asks=len(self._asks(context)),
         )
-        others = [status() for status in self.statuses if context.requester.role == "owner"]
+        statuses = self.statuses if context.requester.role == "owner" else ()
+        others = [await settled(status()) for status in statuses]
         return "\n".join(words[context.language] for words in [own, *others] if words)
 
     async def _model(self, context: Context, wanted: str) -> Words:
@@ -187,21 +187,16 @@ class Conversation:
     async def _resume(self, context: Context, id: str) -> Words | str:
         if not id:
             return await self._threads(context, "")
-        self._check(context, id)
-        if (row := self.hub.threads.index.find(id)) and row.place != context.place.key:
-            raise Problem(ELSEWHERE.format(thread=id))
-        thread = self.hub.threads.get(id)
-        await self._leave(context)
-        thread.record(Switched(current=True))
-        return RESUMED.format(thread=id, title=thread.state.title)
+        return await self._switch(
+            context, self.hub.threads.resume(id, context.place, context.scope)
+        )
 
     async def _fork(self, context: Context, arguments: str) -> Words:
         words = arguments.split()
         turn = int(words.pop()) if words and words[-1].isdecimal() and len(words[-1]) < 8 else None
-        self._check(context, id := words[0] if words else context.thread)
-        thread = self.hub.threads.fork(id, context.place, turn)
-        await self._leave(context)
-        return RESUMED.format(thread=thread.id, title=f"⑂ {id}")
+        id = words[0] if words else context.thread
+        fork = self.hub.threads.fork(id, context.place, context.scope, turn)
+        return await self._switch(context, fork)
 
     async def _audit(self, context: Context, _: str) -> Words | str:
         scope = None if context.scope == OWNER_SCOPE else context.scope
@@ -227,15 +222,18 @@ class Conversation:
             raise Problem(NO_ASKS)
         return answers.only(asks, denies), arguments
 
-    def _check(self, context: Context, id: str) -> None:
-        """Another scope's thread is as good as none."""
-        row = self.hub.threads.index.find(id)
-        if not row or row.scope != context.scope or row.agent != "main":
-            raise Problem(NO_THREAD.format(thread=id[:40]))
+    async def _switch(self, context: Context, to: Thread) -> Words:
+        if to.id != context.thread:
+            await self._stop_running(context)
+        return describe(to)
 
-    async def _leave(self, context: Context) -> None:
-        """Running work is stopped. An open card stays open, and its answer still counts."""
-        thread = self._thread(context)
-        if thread.task and thread.state.turn:
+    async def _stop_running(self, context: Context) -> None:
+        """A turn that waits on a card is not running, and is left to its answer."""
+        if (thread := self._thread(context)).task:
             await self.hub.submit(thread, Interrupt(by=context.requester))
-        thread.record(Switched(current=False))
+
+
+def describe(thread: Thread) -> Words:
+    if source := thread.state.opened.forked_from:
+        return FORKED.format(thread=thread.id, source=source)
+    return RESUMED.format(thread=thread.id, title=thread.state.title)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.cli import credentials, digest, memory, policy
+from bot.cli import credentials, digest, memory, policy, talk, threads
 from bot.cli.common import FAILED, USAGE, either, language
 from brain.words import Problem
 
@@ -14,7 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in policy, credentials, memory, digest:
+for commands in talk, threads, policy, credentials, memory, digest:
     app.add_typer(commands.app)
 
 

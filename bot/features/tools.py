@@ -1,0 +1,17 @@
+"""The shell, files, the web, and posting to groups."""
+
+
+from bot.house import House
+from skills.posting.tool import posting_tools
+from skills.shell.tool import shell_tool
+from skills.web.http import Http
+from skills.web.tools import web_tools
+
+
+def wire(house: House) -> None:
+    home, settings = house.home, house.settings
+    tools = [
+        shell_tool(house.sandbox, settings.shell, house.policy.folders, house.vault),
+        *web_tools(home, Http(settings.web), house.vault),
+    ]
+    house.tools += [lambda _: tools, posting_tools(house.roster.groups)]

@@ -1,0 +1,101 @@
+"""`guanjia run`: the channels and the background services, until a signal ends them."""
+
+import asyncio
+import gc
+import itertools
+import logging
+import resource
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from bot.features import furnish
+from bot.house import House, Service
+from bot.platforms import Platforms
+from bot.settings import BadSettings, Settings
+from brain.people import OWNER
+from brain.secrets import Secrets
+from brain.words import Language, Problem, Words
+from channels.platform import RetryLater
+
+log = logging.getLogger(__name__)
+
+RESTART_SECONDS = 5
+MENU_AFTER_SECONDS = 3  # waiting messages come first
+OPEN_FILES = 10_240  # a busy chat holds a journal and a socket or two
+
+NO_CHANNEL = Words(
+    "No channel is set up. Set GUANJIA_TELEGRAM__TOKEN, or GUANJIA_FEISHU__APP_ID and "
+    "GUANJIA_FEISHU__APP_SECRET; or run `guanjia` in a terminal.",
+    "还没有配置任何渠道。请设置 GUANJIA_TELEGRAM__TOKEN，或 GUANJIA_FEISHU__APP_ID 和 "
+    "GUANJIA_FEISHU__APP_SECRET；也可以在终端里运行 `guanjia`。",
+)
+RUNNING = Words("guanjia is running on {channels}.", "管家已启动：{channels}。")
+PAIR = Words(
+    "{channel} has no owner yet. Send the bot this direct message: /pair {code}",
+    "{channel} 还没有主人。请私聊机器人发送：/pair {code}",
+)
+
+
+async def serve(
+    home: Path, settings: Settings, secrets: Secrets, language: Language, trouble: Words | None
+) -> None:
+    if not (platforms := Platforms(home, settings)):
+        raise BadSettings(NO_CHANNEL)
+    stop = asyncio.Event()
+    for number in signal.SIGINT, signal.SIGTERM:
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    _allow_more_files()
+    house = furnish(House(home, settings, secrets, platforms, list(platforms), language))
+    for channel in platforms:
+        if code := house.roster.pairing_code(channel):
+            print(PAIR.format(channel=channel, code=code)[language], flush=True)
+    async with attending(house):
+        for words in filter(None, [trouble, house.policy.problem()]):
+            house.owner.warn(words)
+        print(RUNNING.format(channels=", ".join(platforms))[language], flush=True)
+        await house.provider.warm()
+        gc.freeze()  # the SDKs' objects live for good, and need not be looked over again
+        await stop.wait()
+
+
+@asynccontextmanager
+async def attending(house: House) -> AsyncIterator[None]:
+    async with house.open():
+        listeners = [partial(platform.listen, house.desk) for platform in house.platforms.values()]
+        jobs: list[Service] = [*listeners, partial(_set_menus, house), *house.services]
+        tasks = [asyncio.create_task(_keep_going(job)) for job in jobs]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=1)
+
+
+async def _set_menus(house: House) -> None:
+    await asyncio.sleep(MENU_AFTER_SECONDS)
+    context = house.owner.notices.context(OWNER)
+    commands = {command.name: command.help for command in house.all_commands(context)}
+    for platform in house.platforms.values():
+        if menu := getattr(platform, "menu", None):
+            with suppress(Problem, RetryLater):
+                await menu(commands)
+
+
+async def _keep_going(job: Service) -> None:
+    """One part's fault must not take the others down."""
+    for attempt in itertools.count():
+        try:
+            return await job()
+        except Exception:
+            log.exception("a background task failed, and starts again")
+            await asyncio.sleep(RESTART_SECONDS * 2 ** min(attempt, 6))
+
+
+def _allow_more_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))

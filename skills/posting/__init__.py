@@ -1,0 +1,1 @@
+"""Posting to a group on the owner's behalf."""
