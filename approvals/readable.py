@@ -31,7 +31,7 @@ def readable(home: Path, granted: Iterable[Path]) -> list[str]:
     """Files and whole trees, none of which holds guanjia's home or a private system file."""
     private = {hole for folder in _roots(CONFIGURATION) for hole in _private(folder)}
     holes = {str(home), *private, *_private_programs()}
-    python = [str(python_folder().with_name(part)) for part in ("bin", "lib", "include")]
+    python = [str(python_folder().with_name(part)) for part in ("bin", "lib", "lib64", "include")]
     user = str(Path.home().resolve())
     paths: list[str] = []
     for root in _roots([*PROGRAMS, *CONFIGURATION, *FACTS, *LINKED, *python]):

@@ -97,7 +97,7 @@ class Sandbox:
         (scratch / ".gitconfig").write_text(_GIT_CONFIG)
         online, workspace = command.access == "network", command.workspace.resolve()
         env = processes.environment((*processes.BASICS, *(processes.NETWORK if online else ())))
-        certificates = [Path(env[name]) for name in processes.CERTIFICATES if name in env]
+        certificates = [Path(env[n]) for n in processes.CERTIFICATES if env.get(n, "")[:1] == "/"]
         reads = [*readable(self._home, [*command.readable, *certificates]), *map(str, command.lent)]
         env |= {
             "PATH": _search_path(env.get("PATH", os.defpath), reads),
@@ -120,7 +120,7 @@ class Sandbox:
 
     async def _try_it(self) -> str:
         probe = (Path(__file__).parent / "confine" / "probe.py").read_text(encoding="utf-8")
-        python = os.path.realpath(sys.executable)
+        python = str(python_folder() / f"python3.{sys.version_info.minor}")
         try:
             with (
                 TemporaryDirectory() as outside,
@@ -132,7 +132,7 @@ class Sandbox:
                 canaries = (outside, str(os.getpid()), str(tcp.getsockname()[1]))
                 ran = await self._confine(
                     [python, "-I", "-S", "-c", probe, *canaries],
-                    Command("", "read", workspace, 30, readable=[Path(python)]),
+                    Command("", "read", workspace, 30),
                 )
         except OSError as error:
             return str(error)

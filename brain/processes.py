@@ -81,30 +81,31 @@ async def run(
     """
     mark = mark or new_id(24)
     captures = [_Capture(max_bytes) for _ in range(1 + errors_apart)]
-    with ExitStack() as ours:
-        pipes = [await capture.open(ours) for capture in captures]
-        process = await asyncio.create_subprocess_exec(
-            *argv,
-            cwd=cwd,
-            env={**(environment() if env is None else env), MARKER: mark},
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=pipes[0],
-            stderr=pipes[-1],
-            start_new_session=True,
-        )
-    timed_out = False
+    process, timed_out = None, False
     try:
-        await asyncio.wait_for(process.wait(), timeout_seconds)
-    except TimeoutError:
-        timed_out = True
-    finally:
-        if process.returncode is None:
-            await asyncio.shield(asyncio.to_thread(end, mark, process.pid))
+        with ExitStack() as ours:
+            pipes = [await capture.open(ours) for capture in captures]
+            process = await asyncio.create_subprocess_exec(
+                *argv,
+                cwd=cwd,
+                env={**(environment() if env is None else env), MARKER: mark},
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=pipes[0],
+                stderr=pipes[-1],
+                start_new_session=True,
+            )
+        async with asyncio.timeout(timeout_seconds):
             await process.wait()
+    except (TimeoutError, asyncio.CancelledError) as stop:
+        await asyncio.shield(asyncio.to_thread(end, mark, process.pid if process else None))
+        if not process or isinstance(stop, asyncio.CancelledError):
+            raise
+        timed_out = True
+    code = await process.wait()
     await asyncio.wait([capture.closed for capture in captures], timeout=LINGER_SECONDS)
     cut = any(capture.dropped for capture in captures)
     output, *errors = (capture.take() for capture in captures)
-    return Finished(await process.wait(), output, "".join(errors), timed_out, cut)
+    return Finished(code, output, "".join(errors), timed_out, cut)
 
 
 def end(mark: str, session: int | None = None) -> None:

@@ -1,1 +1,4 @@
-"""The sandbox's launcher. It starts with every command, so it imports next to nothing."""
+"""The sandbox's launcher. It starts with every command, so it imports next to nothing.
+
+Even `signal`, `socket`, `contextlib` and `pathlib` would each add several milliseconds.
+"""

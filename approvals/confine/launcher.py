@@ -4,10 +4,11 @@ Arguments: the working folder, "network" or "offline", paths prefixed with r or 
 """
 # ruff: noqa: PTH112
 
+import _signal as signal  # type: ignore[import-not-found]
 import os
-import signal
 import sys
-from contextlib import suppress
+
+_OWN = ("mountinfo", "mounts", "maps", "stat", "statm", "status", "cgroup")  # of /proc/self
 
 
 def main(folder: str, network: str, *rest: str) -> None:
@@ -18,7 +19,7 @@ def main(folder: str, network: str, *rest: str) -> None:
 
         writable = [grant[1:] for grant in grants if grant[0] == "w"]
         fork_under_warden(writable, network == "network")
-        grants += (f"r/proc/{os.getpid()}",)
+        grants += tuple(f"r/proc/{os.getpid()}/{name}" for name in _OWN)
     _restrict(grants, network == "network")
     for number in signal.SIGPIPE, signal.SIGXFSZ:  # Python ignores these, and exec would keep that
         signal.signal(number, signal.SIG_DFL)
@@ -32,10 +33,11 @@ def _restrict(grants: tuple[str, ...], network: bool) -> None:
     allowed = nono.CapabilitySet()
     for grant in grants:
         mode = nono.AccessMode.READ_WRITE if grant[0] == "w" else nono.AccessMode.READ
-        with suppress(FileNotFoundError):
-            (allowed.allow_path if os.path.isdir(grant[1:]) else allowed.allow_file)(
-                grant[1:], mode
-            )
+        allow = allowed.allow_path if os.path.isdir(grant[1:]) else allowed.allow_file
+        try:
+            allow(grant[1:], mode)
+        except FileNotFoundError:
+            continue
     if sys.platform == "linux":
         nono.apply_landlock(allowed)  # sockets are left to our own filter, which is stricter
     else:

@@ -4,16 +4,15 @@ Landlock does not guard modes, owners and times, nor limits and signals on most 
 filter hands those calls to the warden, which lets them reach only the command's own files and
 processes. It also adopts the command's orphans, so that none outlives the command.
 """
-# ruff: noqa: PTH101, PTH115, PTH118, PTH123, PTH208
+# ruff: noqa: PTH101, PTH115, PTH118, PTH123, PTH208, SIM105
 
+import _signal as signal  # type: ignore[import-not-found]
 import _socket
 import ctypes
 import errno
 import os
 import select
-import signal
 import struct
-from contextlib import suppress
 
 from approvals.confine import syscalls
 
@@ -31,7 +30,7 @@ def fork_under_warden(writable: list[str], network: bool) -> None:
     ours, theirs = _socket.socketpair()
     if not (child := os.fork()):
         os.setsid()
-        with suppress(OSError), open("/proc/self/oom_score_adj", "wb", 0) as score:
+        with open("/proc/self/oom_score_adj", "wb", 0) as score:
             score.write(b"1000")  # when memory runs out, the command dies rather than the bot
         code = ctypes.create_string_buffer(syscalls.program(network))
         header = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
@@ -58,8 +57,10 @@ def _serve(child: int, listener: int, writable: list[str]) -> int:
     events.register(os.pidfd_open(child), select.POLLIN)
     while True:
         if dict(events.poll(1000)).get(listener, 0) & select.POLLIN:
-            with suppress(OSError):  # the caller was interrupted meanwhile
+            try:
                 _answer(listener, names, writable)
+            except FileNotFoundError:  # the caller was interrupted meanwhile
+                pass
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == child:
                 return os.waitstatus_to_exitcode(ended[1])
@@ -131,12 +132,13 @@ def _peek(pid: int, address: int, size: int) -> bytes:
 
 
 def _end_descendants() -> None:
-    with suppress(ChildProcessError):  # raised once none is left
+    try:
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
                 for pid in _descendants():
-                    with suppress(ProcessLookupError):
-                        os.kill(pid, signal.SIGKILL)
+                    _libc.kill(pid, signal.SIGKILL)  # which may be gone already
+    except ChildProcessError:  # none is left
+        return
 
 
 def _descendants() -> list[int]:

@@ -44,7 +44,7 @@ class Shell(BaseModel):
     @field_validator("command")
     @classmethod
     def _runnable(cls, command: str) -> str:
-        if "\0" in command or not 0 < len(command.strip().encode()) <= MAX_COMMAND_BYTES:
+        if "\0" in command or not command.strip() or len(command.encode()) > MAX_COMMAND_BYTES:
             raise ValueError("give 1 to 100,000 bytes with no NUL; put a long script in a file")
         return command
 
