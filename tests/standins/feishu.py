@@ -294,7 +294,7 @@ class Feishu(Chat):
         return shown
 
     def _keep(self, name, data):
-        key = f"key_v3_{next(self._ids)}"
+        key = f"img_v3_{next(self._ids)}"
         self.files[key] = (name, data)
         return key
 
