@@ -12,14 +12,14 @@ from approvals.funnel import Funnel
 from approvals.policy import PolicyFile
 from approvals.sandbox import Sandbox
 from bot.platforms import Platforms
+from bot.providers import provider
 from bot.settings import Settings
 from brain.calls import Calls
-from brain.claude.client import models
 from brain.commands import Command, Status
 from brain.context import Briefer, Context, Recaller
 from brain.hub import Hub
 from brain.loop import Loop
-from brain.model import Model
+from brain.model import Model, Named
 from brain.people import OWNER_DM
 from brain.prompt import Prompter
 from brain.secrets import Secrets
@@ -68,13 +68,13 @@ class House:
 
         self.blobs = Blobs(home / "threads" / "blobs")
         self.threads = Threads(home, secrets, language)
-        key, url = settings.api_key.get_secret_value(), settings.base_url
-        self.provider = models(settings.model, key, url, self.blobs)
+        self.provider = provider(settings, self.blobs)
         self.models: dict[str, Model] = dict(self.provider)
+        self.background = Named(self.models, "background")
         self.vault = Vault(home, secrets)
         self.policy = PolicyFile(home)
         self.sandbox = Sandbox(home)
-        self.gate = Funnel(self.policy, home, settings.approvals, self.models["background"])
+        self.gate = Funnel(self.policy, home, settings.approvals, self.background)
         self.toolbox = Toolbox(self.tools, secrets)
         prompter = Prompter(home, settings.zone, self.briefers, self.recallers)
         self.loop = Loop(self.models, prompter, Calls(self.toolbox, self.gate), settings.turn)

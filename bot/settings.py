@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from approvals.settings import ApprovalSettings
+from bot.api.settings import ApiSettings
 from brain.checking import mistakes, read_json
 from brain.claude.settings import ModelSettings
 from brain.settings import Limits
@@ -18,7 +19,12 @@ from brain.words import Problem, Words
 from channels.feishu.settings import FeishuSettings
 from channels.settings import ChatSettings
 from channels.telegram.settings import TelegramSettings
+from channels.voice.settings import VoiceSettings
 from memory.settings import MemorySettings
+from skills.budget.settings import BudgetSettings
+from skills.delegate.settings import DelegateSettings
+from skills.jobs.settings import JobSettings
+from skills.mcp.settings import McpSettings
 from skills.shell.settings import ShellSettings
 from skills.web.settings import WebSettings
 
@@ -57,6 +63,12 @@ class Settings(BaseSettings):
     shell: ShellSettings = Field(default_factory=ShellSettings)
     web: WebSettings = Field(default_factory=WebSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
+    jobs: JobSettings = Field(default_factory=JobSettings)
+    budget: BudgetSettings = Field(default_factory=BudgetSettings)
+    delegate: DelegateSettings = Field(default_factory=DelegateSettings)
+    mcp: McpSettings = Field(default_factory=McpSettings)
+    voice: VoiceSettings = Field(default_factory=VoiceSettings)
+    api: ApiSettings = Field(default_factory=ApiSettings)
 
     @classmethod
     def settings_customise_sources(cls, settings_cls: Any, *_: Any, **sources: Any) -> Any:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from brain import asks
 from brain.events import CallFinished, CallStarted, Judged
-from brain.fold import result_for
 from brain.gate import Case, Gate, Verdict
 from brain.state import Work
 from brain.thread import Thread
 from brain.toolbox import BadCall, Ready, Toolbox, failure
 from brain.tools import Result
+from brain.words import Words
 
 AT_ONCE = 8
 MAX_STARTS = 3  # a call that itself brings the process down must not do so for ever
@@ -19,6 +19,9 @@ MAX_STARTS = 3  # a call that itself brings the process down must not do so for 
 UNKNOWN = (
     "guanjia was restarted while this ran, so its outcome is unknown. "
     "Check what happened before you repeat it, and tell the person."
+)
+INHERITED = Words(
+    "It was denied in the chat that this task came from.", "发起此任务的对话已拒绝过它。"
 )
 
 
@@ -81,8 +84,15 @@ class Calls:
             if (verdict := self.gate.by_rules(case)).action != "deny":
                 return True
         else:
-            verdict = await self.gate.judge(case)
+            verdict = await self._judge(case)
         return _note(thread, work, ready, case, verdict) and verdict.action == "allow"
+
+    async def _judge(self, case: Case) -> Verdict:
+        if any(
+            (touch.permission, touch.target) in case.context.agent.denied for touch in case.touches
+        ):
+            return Verdict(action="deny", layer="parent", why=INHERITED[case.context.language])
+        return await self.gate.judge(case)
 
     async def _run(self, thread: Thread, work: Work, ready: Ready) -> None:
         if work.stage == "refused":
@@ -102,7 +112,7 @@ class Calls:
                 continue
             if isinstance(ready := await self._prepare(thread, work), Ready):
                 case = asks.case_for(thread, work, ready.touches)
-                if (verdict := await self.gate.judge(case)).action == "ask":
+                if (verdict := await self._judge(case)).action == "ask":
                     _note(thread, work, ready, case, verdict)
 
 
@@ -127,7 +137,7 @@ def _note(thread: Thread, work: Work, ready: Ready, case: Case, verdict: Verdict
 def _finish(thread: Thread, work: Work, result: Result, unknown: bool = False) -> None:
     finished = CallFinished(
         call=work.id,
-        items=(result_for(work, result.text, result.is_error, result.images),),
+        items=(work.item(result),),
         posts=result.posts,
         consumes=result.consumes,
         unknown=unknown,

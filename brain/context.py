@@ -26,10 +26,12 @@ class Agent(Frozen):
     reads_only: bool = False  # a call that does more than read is denied
     speaks: bool = True  # its replies are posted to its place; its cards always are
     recalls: bool = True  # memories are attached to its messages
+    compacts: bool = True  # not where code, which needs the whole history, is the model
     max_steps: int = 0  # for one turn; 0 leaves it to the settings
     parent: str = ""  # the thread that is told each turn's outcome, or CHAT
     job: str = ""  # the scheduled job that it works for
     approved: tuple[tuple[str, str], ...] = ()  # (permission, pattern) that the owner has allowed
+    denied: tuple[tuple[str, str], ...] = ()  # (permission, target) that its parent was denied
     data: Json = Field(default_factory=dict)  # for the feature that started it
 
 

@@ -4,12 +4,12 @@ from typing import assert_never
 
 from brain import asks
 from brain.events import Outcome, TurnEnded
-from brain.fold import result_for
 from brain.items import Item, Said, visible
 from brain.posts import Markdown, Post
 from brain.settings import Limits
 from brain.state import Turn
 from brain.thread import Thread
+from brain.tools import Result
 from brain.words import Words
 
 MAX_REPEATS = 6
@@ -83,7 +83,7 @@ def _parked(thread: Thread) -> TurnEnded:
     calls = thread.state.calls
     parks = tuple(work.id for work in calls if work.stage in ("asking", "approved"))
     items = tuple(
-        result_for(work, AWAITING if work.id in parks else work.refusal or BEHIND, False)
+        work.item(Result(text=AWAITING if work.id in parks else work.refusal or BEHIND))
         for work in calls
         if not (work.late and work.id in parks)
     )
@@ -94,7 +94,8 @@ def _early(thread: Thread, outcome: Outcome, notice: Words) -> TurnEnded:
     items: list[Item] = []
     posts: list[Post] = []
     for work in thread.state.calls:
-        items.append(result_for(work, CUT_SHORT if work.stage == "started" else NOT_RUN, True))
+        text = CUT_SHORT if work.stage == "started" else work.refusal or NOT_RUN
+        items.append(work.item(Result(text=text, is_error=True)))
         if work.stage in ("asking", "approved"):
             posts += asks.closed(work, asks.VOID[thread.language], allowed=False)
     if thread.state.opened.agent.speaks:

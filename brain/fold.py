@@ -8,7 +8,7 @@ from typing import assert_never
 
 from brain import events as e
 from brain.fence import fence
-from brain.items import Item, Replied, Returned, Said
+from brain.items import Item, Replied
 from brain.model import Ballast
 from brain.ops import Message
 from brain.posts import Card, Markdown, Post
@@ -28,6 +28,7 @@ CUT = "Not run: the output limit cut this reply short. Do it in smaller pieces."
 
 def begin(opened: e.Opened) -> State:
     state = State(opened=opened, updated=opened.at, entered=opened.at)
+    state.verdicts = [("person", "deny")] if opened.agent.denied else []
     apply(state, opened)
     return state
 
@@ -222,6 +223,10 @@ def _answer(state: State, event: e.Answered) -> None:
         work.stage = "refused" if denied else "approved"
         refusal = DENIED if work.id == event.call else CANCELLED
         work.refusal = refusal.format(name=event.by.name, reason=reason)
+        if work.judged and work.id == event.call:
+            touched = [(touch.permission, touch.target) for touch in work.judged.touches]
+            others = [pair for pair in state.denied[-20:] if pair not in touched]
+            state.denied = others + touched if denied else others
         if work.judged and work.id == event.call and not denied:
             targets = {touch.target for touch in work.judged.touches}
             state.unsure = [target for target in state.unsure if target not in targets]
@@ -286,11 +291,3 @@ def _deliver(state: State, event: e.Delivered) -> None:
         queued = any(isinstance(o.content, Card) and o.content.id == card.id for o in state.outbox)
         if not (queued or shown.card.buttons or shown.card.live):
             del state.cards[card.id]
-
-
-def result_for(work: Work, text: str, is_error: bool, images: tuple[str, ...] = ()) -> Item:
-    """A call has one result. After "awaiting approval", its outcome can only follow as a note."""
-    if not work.late:
-        return Returned(call=work.call.id, text=text, is_error=is_error, images=images)
-    call = f"{work.call.name} {json.dumps(work.call.input, ensure_ascii=False)[:300]}"
-    return Said(text=f"[Outcome of the call that awaited approval: {call}]\n{text}", images=images)

@@ -56,6 +56,7 @@ class Returned(Frozen):
     call: str
     text: str
     is_error: bool = False
+    data: Json = Field(default_factory=dict)  # never sent to a language model
     images: tuple[str, ...] = ()
     seq: int = 0
 

@@ -95,7 +95,12 @@ class Loop:
         steps = context.agent.max_steps or self.limits.max_steps
         if reached := endings.limit_reached(turn, self.limits, steps):
             return thread.record(endings.limited(thread, reached))
-        if self.compactor and turn.may_compact and self.compactor.due(state.prompt_tokens):
+        if (
+            self.compactor
+            and turn.may_compact
+            and context.agent.compacts
+            and self.compactor.due(state.prompt_tokens)
+        ):
             await self._compact(thread, turn.requester)
         if not (model := self.models.get(name := state.model or context.agent.model)):
             raise Problem(NO_MODEL.format(name=name))

@@ -1,6 +1,6 @@
 """The seam to whatever decides a thread's next step: usually a language model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol, TypeVar
 
@@ -77,6 +77,17 @@ class Model(Protocol):
         `on_text` gets all the text so far, which starts again with each attempt.
         Raises Overflow, Rejected, Paused or another Problem.
         """
+
+
+@dataclass(frozen=True)
+class Named:
+    """Whichever model has this name when it is called, with all that was wrapped round it since."""
+
+    models: Mapping[str, Model]
+    name: str
+
+    async def reply(self, request: Request, on_text: Callable[[str], None] | None = None) -> Reply:
+        return await self.models[self.name].reply(request, on_text)
 
 
 class Overflow(Problem):

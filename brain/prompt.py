@@ -1,6 +1,5 @@
 """What the model is told. Whatever changes goes into the history, so the prefix stays put."""
 
-import hashlib
 import logging
 import re
 from collections.abc import Sequence
@@ -18,7 +17,7 @@ from brain.ops import Message
 from brain.state import Turn
 from brain.storage import read_text
 from brain.thread import Thread
-from brain.values import now
+from brain.values import id_from, now
 from brain.words import Problem, Words
 
 log = logging.getLogger(__name__)
@@ -52,12 +51,12 @@ class Prompter:
     ) -> Told | None:
         """All that the model has yet to hear before its next step."""
         state, context = thread.state, thread.context(turn.requester)
-        prefix = _hash(system + "".join(tool.model_dump_json() for tool in tools))
+        prefix = id_from(system + "".join(tool.model_dump_json() for tool in tools))
         items: list[Said] = []
         briefs = None
         if not turn.briefed:
             texts = await self._briefs(thread, context)
-            briefs = {name: _hash(text) for name, text in texts.items() if text}
+            briefs = {name: id_from(text) for name, text in texts.items() if text}
             for name in dict.fromkeys([*briefs, *state.briefs]):
                 if briefs.get(name) != state.briefs.get(name):
                     text = texts.get(name) or "Nothing now."
@@ -128,7 +127,3 @@ class Prompter:
 def _name(name: str) -> str:
     """People choose their own names, so one must not pass for a role or a second header."""
     return " ".join(re.sub(r"[][()<>（）【】]", " ", name).split())[:40]
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

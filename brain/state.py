@@ -1,16 +1,19 @@
 """Where a thread stands. Only `brain.fold` changes it, and only from events."""
 
+import json
 from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from brain.events import Judged, Opened
+from brain.fence import disarm
 from brain.gate import Action, Grant
-from brain.items import Call, Item
+from brain.items import Call, Item, Returned, Said
 from brain.ops import Message
 from brain.people import Place, Requester
 from brain.posts import Card, Content
+from brain.tools import Result
 from brain.words import Language
 
 Move = Literal["report", "start", "call", "compact", "step", "end"]
@@ -65,6 +68,15 @@ class Work(_Part):
     def card(self) -> Card | None:
         return self.judged.card if self.judged else None
 
+    def item(self, result: Result) -> Item:
+        """A call has one result. After "awaiting approval", its outcome follows as a note."""
+        if not self.late:
+            fields = result.model_dump(include={"text", "is_error", "images", "data"})
+            return Returned(call=self.call.id, **fields)
+        call = f"{self.call.name} {json.dumps(self.call.input, ensure_ascii=False)[:300]}"
+        text = f"[Outcome of the call that awaited approval: {disarm(call)}]\n{result.text}"
+        return Said(text=text, images=result.images)
+
 
 class Outgoing(_Part):
     id: str
@@ -114,6 +126,7 @@ class State(_Part):
     words: dict[str, str] = {}  # by identity, as are grants
     grants: dict[str, list[Grant]] = {}
     verdicts: list[tuple[str, Action]] = []
+    denied: list[tuple[str, str]] = []  # (permission, target) that a person lately denied
     unsure: list[str] = []  # targets of calls whose outcome a crash hid
 
     outbox: list[Outgoing] = []

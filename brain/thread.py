@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from brain.context import Context
@@ -26,6 +26,7 @@ class Thread:
     watch: Watcher
     task: asyncio.Task[None] | None = None
     draft: str = ""  # the reply being written
+    _changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def id(self) -> str:
@@ -44,6 +45,12 @@ class Thread:
         stored = self.journal.append(event.model_copy(update={"seq": self.state.seq + 1}))
         apply(self.state, stored)
         self.watch(self, stored)
+        self._changed.set()
+
+    async def until(self, condition: Callable[[State], object]) -> None:
+        while not condition(self.state):
+            self._changed.clear()
+            await self._changed.wait()
 
     async def sync(self) -> None:
         await asyncio.to_thread(self.journal.sync)

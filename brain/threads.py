@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -24,7 +24,7 @@ from brain.events import (
     TurnEnded,
 )
 from brain.index import Index, Row
-from brain.items import Said
+from brain.items import Item, Said
 from brain.journal import InUse, Journal, scan
 from brain.people import Place, Scope
 from brain.secrets import Secrets
@@ -35,6 +35,7 @@ from brain.words import Language, Problem, Words
 
 log = logging.getLogger(__name__)
 
+MAIN = Agent()
 KEPT_IDLE = 16
 SNAPSHOT_EVERY = 500  # events
 
@@ -74,13 +75,21 @@ class Threads:
             self._recent.append(thread)
         return thread
 
-    def start(self, place: Place, scope: Scope, agent: Agent | None = None, id: str = "") -> Thread:
+    def start(
+        self,
+        place: Place,
+        scope: Scope,
+        agent: Agent = MAIN,
+        id: str = "",
+        history: Sequence[Item] = (),
+    ) -> Thread:
         """With an id of its own choosing, a caller gets the same thread again after a crash."""
         if id:
             with suppress(NoThread):
                 return self.get(id)
+        items = tuple(fold.shed(list(history), "thinking"))
         return self._create(
-            Opened(thread=id or new_id(), place=place, scope=scope, agent=agent or Agent())
+            Opened(thread=id or new_id(), place=place, scope=scope, agent=agent, items=items)
         )
 
     def current(self, place: Place, scope: Scope) -> Thread:

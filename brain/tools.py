@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import CoreSchema
 
@@ -26,6 +26,7 @@ class Result(Frozen):
     note: str = ""  # our own words to the model, after the text and outside the fence
     images: tuple[str, ...] = ()  # blob names
     posts: tuple[Post, ...] = ()  # journalled with the result, so they are sent once
+    data: Json = Field(default_factory=dict)  # journalled whole, for code that acts as the model
     consumes: str = ""  # the key of a waiting input that this result already tells
 
 

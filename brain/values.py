@@ -1,5 +1,6 @@
 """The small things that every stored value is made of."""
 
+import hashlib
 import secrets
 from collections.abc import Awaitable
 from datetime import UTC, datetime
@@ -25,6 +26,11 @@ class Section(Frozen):
 
 def new_id(length: int = 12) -> str:
     return secrets.token_hex(length // 2)
+
+
+def id_from(*parts: object) -> str:
+    """An id that the same parts give again, as after a restart."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 def now() -> datetime:

@@ -4,7 +4,25 @@ import sys
 
 import typer
 
-from bot.cli import credentials, digest, memory, policy, talk, threads
+from bot.cli import (
+    care,
+    console,
+    credentials,
+    digest,
+    dream,
+    inspect,
+    jobs,
+    mcp,
+    memory,
+    playbooks,
+    policy,
+    repos,
+    setup,
+    skills,
+    talk,
+    threads,
+    usage,
+)
 from bot.cli.common import FAILED, USAGE, either, language
 from brain.words import Problem
 
@@ -14,7 +32,25 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in talk, threads, policy, credentials, memory, digest:
+for commands in (
+    talk,
+    setup,
+    console,
+    threads,
+    policy,
+    credentials,
+    memory,
+    dream,
+    jobs,
+    inspect,
+    usage,
+    skills,
+    repos,
+    playbooks,
+    mcp,
+    digest,
+    care,
+):
     app.add_typer(commands.app)
 
 

@@ -1,9 +1,31 @@
 """One module for each feature, which adds the feature's parts to the house."""
 
-from bot.features import tools
+from bot.features import (
+    api,
+    budget,
+    delegate,
+    extensions,
+    inspections,
+    jobs,
+    memory,
+    plugins,
+    repos,
+    tools,
+    voice,
+)
 from bot.house import House
 
 
 def furnish(house: House) -> House:
     tools.wire(house)
+    memory.wire(house)
+    jobs.wire(house)
+    inspections.wire(house)
+    delegate.wire(house)
+    extensions.wire(house)
+    repos.wire(house)
+    voice.wire(house)
+    api.wire(house)
+    plugins.wire(house)  # these two wrap what the others have added
+    budget.wire(house)
     return house

@@ -1,7 +1,7 @@
 """The shell, files, the web, and posting to groups."""
 
-
 from bot.house import House
+from skills.files.tools import file_tools
 from skills.posting.tool import posting_tools
 from skills.shell.tool import shell_tool
 from skills.web.http import Http
@@ -12,6 +12,7 @@ def wire(house: House) -> None:
     home, settings = house.home, house.settings
     tools = [
         shell_tool(house.sandbox, settings.shell, house.policy.folders, house.vault),
+        *file_tools(home, house.blobs, house.secrets),
         *web_tools(home, Http(settings.web), house.vault),
     ]
     house.tools += [lambda _: tools, posting_tools(house.roster.groups)]

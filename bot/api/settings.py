@@ -1,0 +1,7 @@
+"""The `api` section of the settings."""
+
+from brain.values import Section
+
+
+class ApiSettings(Section):
+    pass

@@ -1,0 +1,5 @@
+"""`guanjia care`."""
+
+import typer
+
+app = typer.Typer()

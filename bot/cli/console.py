@@ -1,0 +1,5 @@
+"""`guanjia console`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`guanjia dream`."""
+
+import typer
+
+app = typer.Typer()

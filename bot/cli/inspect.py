@@ -1,0 +1,5 @@
+"""`guanjia inspect`."""
+
+import typer
+
+app = typer.Typer()

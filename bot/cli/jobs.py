@@ -1,0 +1,5 @@
+"""`guanjia jobs`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`guanjia mcp`."""
+
+import typer
+
+app = typer.Typer()

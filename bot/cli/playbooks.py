@@ -1,0 +1,5 @@
+"""`guanjia playbooks`."""
+
+import typer
+
+app = typer.Typer()

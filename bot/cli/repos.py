@@ -1,0 +1,5 @@
+"""`guanjia repos`."""
+
+import typer
+
+app = typer.Typer()

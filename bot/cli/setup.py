@@ -1,0 +1,5 @@
+"""`guanjia setup`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`guanjia skills`."""
+
+import typer
+
+app = typer.Typer()

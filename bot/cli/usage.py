@@ -1,0 +1,5 @@
+"""`guanjia usage`."""
+
+import typer
+
+app = typer.Typer()

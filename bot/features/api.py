@@ -1,0 +1,7 @@
+"""The HTTP API and the console."""
+
+from bot.house import House
+
+
+def wire(house: House) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""The spending caps."""
+
+from bot.house import House
+
+
+def wire(house: House) -> None:
+    pass

@@ -1,0 +1,7 @@
+"""Subagents and coding harnesses."""
+
+from bot.house import House
+
+
+def wire(house: House) -> None:
+    pass

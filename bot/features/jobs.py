@@ -1,0 +1,7 @@
+"""The scheduler, reminders and agent jobs."""
+
+from bot.house import House
+
+
+def wire(house: House) -> None:
+    pass

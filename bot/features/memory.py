@@ -1,0 +1,7 @@
+"""Compaction, recall and the dream."""
+
+from bot.house import House
+
+
+def wire(house: House) -> None:
+    pass

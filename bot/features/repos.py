@@ -1,0 +1,7 @@
+"""Repositories and playbooks."""
+
+from bot.house import House
+
+
+def wire(house: House) -> None:
+    pass

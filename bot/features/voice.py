@@ -1,0 +1,7 @@
+"""Voice messages."""
+
+from bot.house import House
+
+
+def wire(house: House) -> None:
+    pass

@@ -1,0 +1,1 @@
+"""Handing work to subagents and coding harnesses."""

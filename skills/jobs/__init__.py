@@ -1,0 +1,1 @@
+"""Reminders and agent jobs, and the scheduler that runs them."""
