@@ -137,6 +137,8 @@ class Telegram:
     async def preview(self, to: Envelope, progress: Progress) -> None:
         """No preview becomes the reply, so a failed frame can never leave a stub of it."""
         preview = self._previews.setdefault(to.thread, _Preview())
+        if progress.seconds < len(self._previews) / FRAMES_PER_SECOND:
+            return None  # chats that all begin at once must not all show a first frame at once
         # On Android a draft takes the place of the send button, so none is shown while tools run.
         if progress.text.strip() and not progress.working and not to.place.group:
             with suppress(Refused):  # as by a server that has no drafts

@@ -11,7 +11,7 @@ from typing import Any
 
 import pydantic
 
-TESTED = {"aiogram": ("3.31.",), "pydantic": ("2.12.", "2.13.")}
+TESTED = {"aiogram": "3.31.", "pydantic": "2.13."}
 
 
 def load() -> None:

@@ -402,10 +402,11 @@ async def test_a_server_without_drafts_shows_typing(server, bot):
     assert server.called("sendChatAction")
 
 
-async def test_frames_slow_down_as_more_chats_stream(bot):
+async def test_frames_slow_down_as_more_chats_stream(server, bot):
     assert bot.preview_delay(1) == 1
-    await asyncio.gather(*(bot.preview(replace(DM, thread=str(n)), frame()) for n in range(60)))
-    assert bot.preview_delay(1) == 4
+    for n in range(60):
+        await bot.preview(replace(DM, thread=str(n)), frame(seconds=1))
+    assert (bot.preview_delay(1), len(server.calls)) == (4, 15)
 
 
 # The connection
@@ -467,13 +468,16 @@ async def test_a_proxy_that_hangs_up_is_worth_another_try(server):
     proxy.close()
 
 
-def test_importing_builds_no_types_and_leaves_pydantic_as_it_was():
-    script = """
+@pytest.mark.parametrize(("tested", "built"), [("", False), ("0.", True)])
+def test_types_are_built_late_only_on_tested_versions(tested, built):
+    script = f"""
 import pydantic
+from channels.telegram import sdk
+sdk.TESTED["aiogram"] = {tested!r} or sdk.TESTED["aiogram"]
 before = vars(pydantic.BaseModel)["model_rebuild"]
 import channels.telegram.platform, aiogram
 assert vars(pydantic.BaseModel)["model_rebuild"] is before
-assert not aiogram.types.Message.__pydantic_complete__
+assert aiogram.types.Message.__pydantic_complete__ is {built}
 assert aiogram.types.Chat(id="1", type="private").id == 1
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
