@@ -19,7 +19,6 @@ FACTS = (  # about the machine, and about no process
     *("/dev/zero", "/dev/random", "/dev/urandom"),
 )
 LINKED = ("/etc/resolv.conf", "/etc/localtime")  # often links to somewhere else
-SHAREABLE = ("skills", "repos")  # the only parts of guanjia's home that a scope can be granted
 
 
 def python_folder() -> Path:
@@ -39,9 +38,7 @@ def readable(home: Path, granted: Iterable[Path]) -> list[str]:
             paths += _without(root, holes | ({user} if _beneath(user, root) else set()))
     for folder in granted:
         real = folder.resolve()
-        if any(home / part in real.parents for part in SHAREABLE):
-            paths += [str(real)] if real == folder else []  # a link may lead to another scope's
-        elif home not in real.parents and home not in folder.parents:
+        if home not in real.parents and home not in folder.parents:
             paths += _without(str(real), holes)
     return paths
 

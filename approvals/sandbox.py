@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import socket
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -157,4 +158,5 @@ def _remove(scratch: Path) -> None:
     with suppress(OSError, RecursionError):
         shutil.rmtree(scratch)
     if scratch.exists():  # read-only folders, as Go leaves them, or very deep ones
-        os.spawnlp(os.P_WAIT, "sh", "sh", "-c", 'chmod -R u+rwx "$0"; rm -rf "$0"', scratch)
+        force = 'chmod -R u+rwx "$0"; rm -rf "$0"'
+        subprocess.run(["/bin/sh", "-c", force, scratch], env={}, check=False)

@@ -103,8 +103,8 @@ def _note(ran: Finished, command: Command, max_seconds: int) -> str:
     ends = ran.output[:4000] + ran.output[-4000:]
     if command.access != "network" and _OFFLINE.search(ends):
         return f'{status}This access has no network. If it is needed, ask for access "network".'
-    # Programs word a refusal in many ways or hide it, so any failure of a quiet one counts.
-    if _REFUSED.search(ends) or ran.code > 1 or (ran.code and not ran.output):
+    # A refusal may be worded otherwise or hidden. Status 1 is mostly a plain no, as from grep.
+    if _REFUSED.search(ends) or ran.code > 1:
         return (
             f"{status}If the sandbox blocked this, run it again with access "
             f"{_WIDER[command.access]} files, programs, processes and local sockets outside it."

@@ -177,13 +177,11 @@ async def test_only_network_reaches_tcp_and_udp_and_none_reaches_a_unix_socket(b
 
 
 async def test_a_granted_folder_is_readable_but_never_guanjias_home_within_it(box):
-    (skill := box.home / "skills" / "tidy").mkdir(parents=True)
-    (skill / "run.sh").write_text("script")
     (box.workspace / "swapped").symlink_to(box.root)
-    granted = [box.home.parent, box.home, box.private[1].parent, skill, box.workspace / "swapped"]
-    line = f"grep -l . {' '.join(map(str, box.private))} {skill}/run.sh 2>/dev/null"
+    granted = [box.home.parent, box.home, box.private[1].parent, box.workspace / "swapped"]
+    line = f"grep -l . {' '.join(map(str, box.private))} 2>/dev/null"
     ran = await box.run(line, "read", readable=granted)
-    assert ran.output.split() == [str(box.home.parent / "diary"), f"{skill}/run.sh"]
+    assert ran.output.split() == [str(box.home.parent / "diary")]
 
 
 async def test_private_system_files_and_a_home_among_them_stay_outside(box, monkeypatch):
