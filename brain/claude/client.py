@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import TYPE_CHECKING, cast, get_args
 from urllib.parse import urlsplit
 
 from pydantic_core import to_json
@@ -12,13 +12,13 @@ from tenacity import (
     AsyncRetrying,
     RetryCallState,
     retry_if_exception_type,
-    stop_after_attempt,
     wait_exponential,
     wait_random,
 )
 
 from brain.claude import failures, render
 from brain.claude.failures import Passing, Refusal
+from brain.claude.lazy import defer_sdk
 from brain.claude.presets import CLAUDE, preset_for, usage_of
 from brain.claude.settings import ModelSettings
 from brain.claude.stream import Draft, Garbled
@@ -31,8 +31,18 @@ if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
 
 ROLES = ("everyday", "strong", "background")
-CONNECT_SECONDS = 10
+CONNECT_SECONDS = 15
+IDLES_PER_ATTEMPT = 15  # pings keep a long thought alive, but not for ever
+COSTLY_ATTEMPTS = 3
 SCHEMA = "Answer with one JSON value that fits this schema, and nothing else:\n"
+BAD_URL = Words(
+    "ANTHROPIC_BASE_URL must start with https:// or http://.",
+    "ANTHROPIC_BASE_URL 必须以 https:// 或 http:// 开头。",
+)
+ODD_KEY = Words(
+    "ANTHROPIC_API_KEY holds a character that no key has. Copy it again.",
+    "ANTHROPIC_API_KEY 里混入了不该有的字符，请重新复制。",
+)
 UNNAMED = Words(
     "This provider has no default model. Name one in model.everyday.",
     "这家服务商没有默认模型，请在 model.everyday 里填写模型名。",
@@ -62,6 +72,7 @@ class Endpoint:
             await self._client.close()
 
     def _open(self) -> "AsyncAnthropic":
+        defer_sdk()
         import anthropic
         import httpx2
 
@@ -71,10 +82,12 @@ class Endpoint:
             base_url=self.url,
             default_headers=None if self.is_claude else older,
             max_retries=0,
-            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            timeout=httpx2.Timeout(self.settings.idle_seconds, connect=CONNECT_SECONDS),
             http_client=anthropic.DefaultAsyncHttpxClient(
                 proxy=self.settings.proxy or None,
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+                limits=httpx2.Limits(
+                    max_connections=None, max_keepalive_connections=20, keepalive_expiry=60
+                ),
             ),
         )
 
@@ -91,26 +104,25 @@ class MessagesModel:
         client = await self.endpoint.client()
         names = {name for item in request.history if item.type != "replied" for name in item.images}
         images = await asyncio.to_thread(render.load_images, names, self.blobs) if names else {}
-        body = to_json(self._body(request, images))
+        body = _encode(self._body(request, images))
         backoff = wait_exponential(settings.retry_seconds, 30) + wait_random(
             0, settings.retry_seconds
         )
 
         def wait(state: RetryCallState) -> float:
-            assert state.outcome
-            return max(backoff(state), cast(Passing, state.outcome.exception()).wait_seconds)
+            return max(backoff(state), _failure(state).wait_seconds)
 
         drafts: list[Draft] = []
         async for attempt in AsyncRetrying(
             retry=retry_if_exception_type(Passing),
-            stop=stop_after_attempt(settings.attempts),
+            stop=lambda state: state.attempt_number >= _attempts(_failure(state), settings),
             wait=wait,
             reraise=True,
         ):
             with attempt:
                 drafts.append(Draft())
                 blocks = await self._stream(client, body, drafts[-1], on_text, bool(images))
-        return self._finish(blocks, drafts)
+        return self._finish(render.with_new_ids(blocks, request.history), drafts)
 
     def _body(self, request: Request, images: dict[str, Json]) -> Json:
         settings, is_claude = self.endpoint.settings, self.endpoint.is_claude
@@ -148,22 +160,21 @@ class MessagesModel:
         has_images: bool,
     ) -> list[Json]:
         import anthropic
+        import httpx2
 
         idle, host = self.endpoint.settings.idle_seconds, self.endpoint.host
-        clock = asyncio.get_running_loop().time
         try:
-            async with asyncio.timeout(idle) as deadline:
+            async with asyncio.timeout(idle * IDLES_PER_ATTEMPT):
                 events = await client.post(
                     "/v1/messages",
                     content=body,
                     cast_to=object,
                     stream=True,
-                    stream_cls=anthropic.AsyncStream[Any],
+                    stream_cls=anthropic.AsyncStream[object],
                 )
                 async with events:
                     async for event in events:
-                        deadline.reschedule(clock() + idle)
-                        if draft.add(event) and on_text:
+                        if draft.add(cast(Json, event)) and on_text:
                             on_text(draft.text)
             return draft.blocks()
         except anthropic.APIStatusError as error:
@@ -176,13 +187,15 @@ class MessagesModel:
             )
             names = {"host": host, "model": self.name, "role": self.role}
             raise failures.explain(refusal, has_images, **names) from None
-        except anthropic.APIConnectionError as error:
+        except (anthropic.APIConnectionError, TimeoutError) as error:
+            if isinstance(error, TimeoutError) or isinstance(error.__cause__, httpx2.ReadTimeout):
+                raise Passing(
+                    failures.SILENT.format(host=host, why=f"{idle:g}"), costly=True
+                ) from None
             why = type(error.__cause__ or error).__name__
             raise Passing(failures.UNREACHABLE.format(host=host, why=why)) from None
-        except TimeoutError:
-            raise Passing(failures.SILENT.format(host=host, why=f"{idle:g}")) from None
         except (Garbled, ValueError) as error:
-            raise Passing(failures.GARBLED.format(host=host, why=error)) from None
+            raise Passing(failures.GARBLED.format(host=host, why=error), costly=True) from None
 
     def _finish(self, blocks: list[Json], drafts: list[Draft]) -> Reply:
         endpoint, stop = self.endpoint, drafts[-1].stop
@@ -190,12 +203,30 @@ class MessagesModel:
             raise Overflow(failures.TOO_LONG)
         if stop not in get_args(Stop):
             stop = "end_turn"
+        if stop in ("end_turn", "tool_use"):  # compatible endpoints mix the two up
+            stop = "tool_use" if any(b["type"] == "tool_use" for b in blocks) else "end_turn"
         *_, usage = usages = [
             usage_of(self.name, d.counts, endpoint.settings, endpoint.is_claude) for d in drafts
         ]
         if usage.usd is not None:  # discarded attempts are billed too
             usage = usage.model_copy(update={"usd": sum(u.usd or 0 for u in usages)})
         return Reply(blocks=tuple(blocks), stop=stop, usage=usage, detail=drafts[-1].category)
+
+
+def _encode(body: Json) -> bytes:
+    try:
+        return to_json(body)
+    except ValueError:  # a lone surrogate, as from a file name that is not UTF-8
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")
+
+
+def _failure(state: RetryCallState) -> Passing:
+    assert state.outcome
+    return cast(Passing, state.outcome.exception())
+
+
+def _attempts(failure: Passing, settings: ModelSettings) -> int:
+    return min(settings.attempts, COSTLY_ATTEMPTS) if failure.costly else settings.attempts
 
 
 class Models(dict[str, Model]):
@@ -214,7 +245,13 @@ class Models(dict[str, Model]):
 
 
 def models(settings: ModelSettings, api_key: str, base_url: str, blobs: Blobs) -> Models:
-    endpoint = Endpoint(settings, api_key, base_url)
+    """Raises Problem if the address or key is malformed, or no model is named."""
+    api_key = api_key.strip() or "none"  # a local server needs none, but the SDK wants one
+    endpoint = Endpoint(settings, api_key, base_url.strip().rstrip("/").removesuffix("/v1"))
+    if not endpoint.url.lower().startswith(("http://", "https://")) or not endpoint.host:
+        raise Problem(BAD_URL)
+    if not (api_key.isascii() and api_key.isprintable()):
+        raise Problem(ODD_KEY)
     everyday = settings.everyday or endpoint.preset.everyday
     if not everyday:
         raise Problem(UNNAMED)

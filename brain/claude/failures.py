@@ -49,8 +49,8 @@ UNREACHABLE = Words(
     "（model.proxy 或 HTTPS_PROXY）。",
 )
 SILENT = Words(
-    "{host} sent nothing for {why} seconds. Try again, or raise model.idle_seconds.",
-    "{host} 已有 {why} 秒没有响应。请重试；如果模型较慢，可调大 model.idle_seconds。",
+    "{host} stopped answering (limit: {why} seconds). Try again, or raise model.idle_seconds.",
+    "{host} 没有响应（上限 {why} 秒）。请重试；如果模型较慢，可调大 model.idle_seconds。",
 )
 GARBLED = Words(
     "{host} gave no usable answer ({why}). Try again, and check that ANTHROPIC_BASE_URL is a "
@@ -92,9 +92,10 @@ _NO_MODEL = re.compile(r"model.{0,60}not (found|exist)|(unknown|invalid) model|�
 class Passing(Problem):
     """A failure that the next attempt may not meet."""
 
-    def __init__(self, words: Words, wait_seconds: float = 0) -> None:
+    def __init__(self, words: Words, wait_seconds: float = 0, *, costly: bool = False) -> None:
         super().__init__(words)
         self.wait_seconds = wait_seconds
+        self.costly = costly  # it used up minutes or tokens, so it gets fewer attempts
 
 
 @dataclass(frozen=True)

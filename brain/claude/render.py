@@ -9,9 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from brain.fence import fence
 from brain.items import Item, Replied, Returned, Said
 from brain.storage import Blobs
-from brain.values import Json
+from brain.values import Json, new_id
 
 THINKING = ("thinking", "redacted_thinking")
+PAUSED = ("server_tool_use", "_tool_result")  # how the last block of a paused turn is named
 NO_THOUGHT = {"type": "thinking", "thinking": "(Earlier reasoning is left out.)", "signature": ""}
 NO_RESULT = "[No result was recorded. The call may or may not have run.]"
 NO_IMAGE = "[An image was here, but it can no longer be read.]"
@@ -33,7 +34,7 @@ def messages(
         content = _user(heard, [b["id"] for b in previous if b["type"] == "tool_use"], images)
         heard = []
         # A paused turn goes back as it is. Any other reply in last place would be a prefill.
-        if content or not previous or not previous[-1]["type"].endswith(_SERVER_BLOCKS):
+        if content or not previous or not previous[-1]["type"].endswith(PAUSED):
             found.append({"role": "user", "content": content or [text(GO_ON)]})
         if item is not None:
             blocks = _assistant(item, wants_thinking)
@@ -42,7 +43,15 @@ def messages(
     return found
 
 
-_SERVER_BLOCKS = ("server_tool_use", "_tool_result")
+def with_new_ids(blocks: list[Json], history: Sequence[Item]) -> list[Json]:
+    """Some endpoints number their calls afresh in each reply, but an id must name one call."""
+    calls = [block for block in blocks if block["type"] == "tool_use"]
+    used = {item.call for item in history if item.type == "returned"} if calls else set()
+    for call in calls:
+        if not call.get("id") or call["id"] in used:
+            call["id"] = f"call_{new_id()}"
+        used.add(call["id"])
+    return blocks
 
 
 def text(words: str) -> Json:

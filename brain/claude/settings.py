@@ -29,6 +29,6 @@ class ModelSettings(Section):
     cache_lifetime: Annotated[Literal["5m", "1h"], AnyCase] = "5m"
     prices: dict[str, Price] = Field(default_factory=dict)  # by model name
     proxy: str = Field(default="", pattern=r"^((?i:https?|socks5h?)://\S+)?$")
-    idle_seconds: float = Field(default=300, gt=0)
+    idle_seconds: float = Field(default=120, gt=0)
     attempts: int = Field(default=6, ge=1, le=20)
     retry_seconds: float = Field(default=0.5, ge=0)  # the first wait; each later one doubles
