@@ -13,6 +13,7 @@ from skills.web.http import Reply
 PAGE_CHARS = 14_000
 MAX_CHARS = 5_000_000
 MAX_ELEMENTS = 10_000  # the search for the main text grows faster than the page
+MAX_DEPTH = 100  # and it recurses
 MIN_ARTICLE_CHARS = 500
 
 NOT_TEXT = Words(
@@ -60,13 +61,24 @@ def _from_html(html: str, url: str) -> str:
     tree = document_fromstring(html.encode(), parser)
     title = " ".join(tree.findtext(".//title", "").split())
     text = ""
-    if tree.xpath("count(//*)") <= MAX_ELEMENTS:
+    if _weight(tree) <= MAX_ELEMENTS and not tree.xpath("/*" * MAX_DEPTH):
         options: Any = {"output_format": "markdown", "include_links": True, "favor_recall": True}
         text = trafilatura.extract(tree, url, **options) or ""
     linked = sum(map(len, tree.xpath("//a//text()")))
     if len(text) < MIN_ARTICLE_CHARS or ("](" not in text and 2 * linked > len(text)):
         text = _all_text(tree, url)
     return text if title in text[:500] else f"# {title}\n\n{text}"
+
+
+def _weight(tree: Any) -> int:
+    """Elements, counting the table cells that the extractor would make to fill spans."""
+
+    def span(cell: Any, name: str) -> int:
+        return max(1, int(re.sub(r"\D", "", cell.get(name, ""))[:9] or 1))
+
+    spanning = tree.xpath("//*[@colspan or @rowspan]")
+    filled = sum(span(cell, "colspan") * span(cell, "rowspan") for cell in spanning)
+    return int(tree.xpath("count(//*)")) + filled
 
 
 def _all_text(tree: Any, url: str) -> str:

@@ -269,6 +269,14 @@ def test_any_markup_can_be_read(html):
     assert len(read(html)) <= len(html)
 
 
+def test_huge_table_spans_are_not_filled_in():
+    assert read("<table>" + "<tr><td colspan=999 rowspan=999>a<td>b" * 999) == "a b\n" * 998 + "a b"
+
+
+def test_deep_nesting_is_read():
+    assert read("<ul><li>some text" * 900).count("some text") == 900
+
+
 def test_a_pdf_is_read_and_a_picture_is_not():
     stream = "BT /F1 12 Tf 72 700 Td (Quarterly figures are up.) Tj ET"
     objects = [
