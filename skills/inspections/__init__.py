@@ -1,0 +1,1 @@
+"""Inspections: checks that code runs, and the life of what they find."""

@@ -1,0 +1,153 @@
+"""Runs an inspection's checks side by side. Whatever goes wrong with one is its finding."""
+
+import asyncio
+import io
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import assert_never
+
+from approvals.credentials import Credential, Vault
+from brain.digest import digest
+from brain.people import Scope
+from brain.secrets import Secrets
+from brain.storage import write_atomically
+from brain.values import Json
+from brain.words import Problem, Words
+from skills.github.client import GitHub
+from skills.inspections import checks, logs, machine, network, repos
+from skills.inspections.checks import Check
+from skills.inspections.file import Inspection
+from skills.inspections.findings import BLIND, Reading, State, Symptom, fingerprint, reading
+from skills.inspections.life import Observation
+from skills.web.http import Http
+
+MAX_AT_ONCE = 16
+EVIDENCE_CHARS = 2000
+SUMMARY_CHARS = 300
+
+CANNOT = Words("Cannot check: {why}", "无法检查：{why}")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Checker:
+    folder: Path  # where commands run and relative paths start
+    http: Http
+    github: GitHub
+    vault: Vault
+    secrets: Secrets
+    retry_seconds: float = 1
+
+    async def observe(
+        self, inspection: Inspection, state: State, scope: Scope, keep: Path | None = None
+    ) -> list[Observation]:
+        """Never raises. Writes nothing, but the whole of any evidence that it cuts into `keep`."""
+        self.vault.refresh()
+        room = asyncio.Semaphore(MAX_AT_ONCE)
+
+        async def one(check: Check) -> Observation:
+            cursor = state.of(check.key).cursor
+            async with room:
+                seen = await self._attempt(check, cursor, scope)
+                if _worth_a_retry(check, seen):
+                    await asyncio.sleep(self.retry_seconds)
+                    seen = await self._attempt(check, cursor, scope)
+                symptoms = await asyncio.to_thread(
+                    lambda: tuple(self._tidy(check, symptom, keep) for symptom in seen.symptoms)
+                )
+            return check, seen.model_copy(update={"symptoms": symptoms})
+
+        return await asyncio.gather(*map(one, inspection.checks))
+
+    async def _attempt(self, check: Check, cursor: Json, scope: Scope) -> Reading:
+        # These keep their own time, and have more to say about running out of it.
+        grace = 5 * isinstance(check, checks.UrlCheck | checks.CommandCheck)
+        why: Words | str
+        evidence = ""
+        try:
+            async with asyncio.timeout(check.timeout + grace):
+                return await self._probe(check, cursor, scope)
+        except machine.CannotRun as problem:
+            why, evidence = problem.words, problem.evidence
+        except Problem as problem:
+            why = problem.words
+        except TimeoutError:
+            why = machine.TIMED_OUT.format(seconds=check.timeout)
+        except OSError as error:
+            why = str(error)
+        except Exception as error:
+            log.exception("A %s check failed", check.kind)
+            why = f"{type(error).__name__}: {error}"
+        return reading(Symptom(summary=CANNOT.format(why=why), subject=BLIND, evidence=evidence))
+
+    async def _probe(self, check: Check, cursor: Json, scope: Scope) -> Reading:
+        def credential(name: str, url: str) -> Credential | None:
+            return self.vault.for_url(name, scope, url) if name else None
+
+        match check:
+            case checks.DiskCheck():
+                return await asyncio.to_thread(machine.disk, check, self._path(check.path))
+            case checks.MemoryCheck():
+                return machine.memory(check)
+            case checks.LoadCheck():
+                return machine.load(check)
+            case checks.CommandCheck():
+                with self.vault.lend(check.credential, scope) as loan:
+                    return await machine.command(check, self.folder, loan.env)
+            case checks.LogCheck():
+                return await asyncio.to_thread(logs.errors, check, self._path(check.path), cursor)
+            case checks.TlsCheck():
+                return await network.certificate(check, self._path(check.ca) if check.ca else None)
+            case checks.HttpCheck():
+                key = credential(check.credential, check.url)
+                return await network.service(check, self.http, key)
+            case checks.PageCheck() | checks.FeedCheck():
+                reply = await network.get(check, self.http, credential(check.credential, check.url))
+                if check.kind == "feed":
+                    return await asyncio.to_thread(network.feed, reply, cursor)
+                return await asyncio.to_thread(
+                    network.page, check, reply, cursor, self.secrets.scrub
+                )
+            case checks.CiCheck() | checks.ReviewsCheck() | checks.IssuesCheck():
+                key = credential(check.credential, check.api)
+                async with self.github.session(key, check.api) as github:
+                    if check.kind == "github_ci":
+                        return await repos.failing_ci(check, github, cursor)
+                    if check.kind == "github_prs":
+                        return await repos.waiting_reviews(check, github)
+                    return await repos.new_issues(check, github, cursor)
+            case _:
+                assert_never(check)
+
+    def _path(self, written: str) -> Path:
+        return self.folder / Path(written).expanduser()
+
+    def _tidy(self, check: Check, symptom: Symptom, keep: Path | None) -> Symptom:
+        """Masks before it cuts, since half of a secret is no longer recognised."""
+        whole, place = self.secrets.scrub(symptom.evidence), ""
+        data = whole.encode(errors="replace")
+        if keep and len(whole) > EVIDENCE_CHARS:
+            with suppress(OSError):  # a full disk may be the very finding
+                path = keep / f"{fingerprint(check.key, symptom.subject)}.txt"
+                write_atomically(path, data)
+                place = str(path)
+        en, zh = (
+            " ".join(self.secrets.scrub(text).split())[:SUMMARY_CHARS]
+            for text in (symptom.summary.en, symptom.summary.zh)
+        )
+        tidied = {
+            "summary": Words(en, zh),
+            "cause": fingerprint(symptom.cause),
+            "evidence": digest(io.BytesIO(data), EVIDENCE_CHARS, place),
+            "url": self.secrets.scrub(symptom.url),
+        }
+        return symptom.model_copy(update=tidied)
+
+
+def _worth_a_retry(check: Check, seen: Reading) -> bool:
+    if isinstance(check, checks.HttpCheck):
+        return bool(seen.symptoms)
+    return seen.blind and isinstance(check, checks.NetworkCheck)
