@@ -83,7 +83,7 @@ def digest(source: BinaryIO, budget: int, full_text_at: str = "") -> str:
     if len(first) <= budget:
         return first
     sieve = _Sieve(budget)
-    sieve.add(first)
+    sieve.add(first.removeprefix("\ufeff"))
     for block in blocks:
         sieve.add(block)
     pieces = sieve.kept()

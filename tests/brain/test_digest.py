@@ -83,6 +83,11 @@ def test_one_huge_line_keeps_its_ends_and_its_error():
     assert "quota exceeded" in found
 
 
+def test_a_windows_file_gives_the_same_digest():
+    log = "".join(f"step {n} done\n" for n in range(900))
+    assert cut("\ufeff" + log.replace("\n", "\r\n")) == cut(log)
+
+
 def test_colour_and_runner_stamps_cost_nothing():
     log = "".join(f"2027-01-02T10:00:00.{n:07}Z \x1b[32m{n}\x1b[0m\r\n" for n in range(3))
     assert cut(log, 60) == "2027-01-02T10:00:00Z 0\n1\n2"
