@@ -12,6 +12,7 @@ from approvals.patterns import allows, exactly, spelled, spelling
 from approvals.programs import GLOB, stem, unmarked
 
 MAX_HASHED_BYTES = 4_000_000
+MAX_FOLDERS = 50
 MAX_MATCHES = 1_000
 
 
@@ -24,7 +25,19 @@ def narrowest(command: Simple, *, exact: bool) -> str | None:
     return text and exactly(text)
 
 
-def named_files(line: Line, root: Simple | None, workspace: Path) -> dict[str, str]:
+def folders_of(line: Line, workspace: Path) -> set[Path]:
+    """Where its commands may run: any folder that the line names may follow a `cd` or a `-C`."""
+    folders = {workspace}
+    for word in dict.fromkeys(word for command in line.commands for word in command.words):
+        with suppress(OSError, ValueError):
+            more = {_normal(folder / word) for folder in islice(sorted(folders), MAX_FOLDERS)}
+            folders |= {path for path in more if path.is_relative_to(workspace) and path.is_dir()}
+    return folders
+
+
+def named_files(
+    line: Line, root: Simple | None, workspace: Path, folders: set[Path]
+) -> dict[str, str]:
     """Fingerprints of the workspace files that a command, or with None the line, names."""
     commands = [command for command in line.commands if root in (None, command.root)]
     words = {word for command in commands for word in command.words}
@@ -33,12 +46,6 @@ def named_files(line: Line, root: Simple | None, workspace: Path) -> dict[str, s
     pieces = set(re.findall(r"[\w./+-]+", root.source if root else line.text)) - outputs
     names = pieces | {re.sub(r"^-\w", "", piece) for piece in pieces} | set(map(unmarked, words))
     names |= {re.split("[=@]", name)[-1] for name in names} | {f"{name}.py" for name in names}
-
-    folders = {workspace}  # any folder in the line may be where the command runs
-    for word in dict.fromkeys(word for command in line.commands for word in command.words):
-        with suppress(OSError, ValueError):
-            more = {_normal(folder / word) for folder in islice(sorted(folders), 50)}
-            folders |= {path for path in more if path.is_relative_to(workspace) and path.is_dir()}
 
     found = {}
     for folder in folders:

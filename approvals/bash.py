@@ -4,36 +4,27 @@ The parser is not bash. Wherever the two may differ the line is marked unclear, 
 searched for commands, so that a deny holds.
 """
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import dropwhile
 from typing import TYPE_CHECKING
 
-from approvals.programs import GLOB, UNKNOWN, Argv, inner, sets_quietly, unmarked
+from approvals.programs import UNKNOWN, Argv, inner, is_shell, unmarked
+from approvals.syntax import is_misread, is_quoted, is_unclear, text_of, word_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 MAX_CHARS = 200_000
-MAX_COMMANDS = 2_000
+MAX_COMMANDS = 1_000
+MAX_NODES = 50_000
 MAX_WRAPPERS = 16
 
-_STRUCTURE = re.compile(
-    r"program|list|pipeline|subshell|negated_command|redirected_statement|do_group|comment"
-    r"|(compound|if|while|for|case)_statement|(elif|else)_clause|case_item|command(_name)?"
-    r"|(command|process)_substitution|(file|heredoc|herestring)_redirect|file_descriptor"
-    r"|heredoc_(start|body|content|end)|word|number|(raw_|ansi_c_)?string|string_content"
-    r"|concatenation|(simple_|brace_|arithmetic_)?expansion|(special_)?variable_name|regex"
-    r"|variable_assignments?|test_(command|operator)|(unary|binary)_expression|extglob_pattern"
-)
 _COMMANDS = ("command", "declaration_command", "unset_command", "test_command")
-_INERT = ("raw_string", "ansi_c_string", "comment", "heredoc_start", "heredoc_end")
 _SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
-# Other forms of ${...} assign, or evaluate a value as code.
-_LOOKUP = re.compile(r"\$\{(#?\w+|[@*#?]|\w+(:?[-+?]|[#%/^,])[^`'\"(){}\\]*)\}")
+_KEYWORDS = ("{", "}", "!", "if", "then", "else", "elif", "do", "while", "until", "for", "case")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufeff]")
-_ESCAPE = re.compile(r"\\.", re.S)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +35,7 @@ class Simple:
     source: str = ""  # as it was written, with its assignments and redirections
     assigns: bool = False
     writes: Argv = ()  # the files that its output is sent to
-    fed: bool = False  # it has a here-document, or a file as its input
+    fed: str | None = None  # the text of its here-document; empty if a file is its input
     outer: "Simple | None" = None  # the wrapper that runs it
     named_by: int = 0  # how many of the wrapper's words it takes to name it
 
@@ -58,23 +49,31 @@ class Line:
     text: str
     commands: list[Simple] = field(default_factory=list)
     unclear: bool = False  # it may run more than its commands show
-    garbled: bool = False  # even its syntax is in doubt, or it is past our limits
+    garbled: bool = False  # even its syntax is in doubt
+    too_big: bool = False  # past our limits, so not all of it was read
+    nodes: int = 0  # of syntax, with those of the lines nested in it
 
 
 @lru_cache(maxsize=16)
 def read_line(text: str) -> Line:
-    line = Line(text)
-    line.garbled = len(text) > MAX_CHARS or bool(_CONTROL.search(text))
-    _read(line, text[:MAX_CHARS], None, 0, 0)
-    if line.garbled:
-        # Whatever stands between separators may be a command.
-        joined = _CONTROL.sub("\n", text[:MAX_CHARS].replace("\\\n", ""))
-        for piece in dict.fromkeys(re.split(r"[;&|\n()`]", re.sub(r"""["'\\]""", "", joined))):
-            words = re.sub(r"^(\s*(\w+=\S*|[{!]|then|do|else|if|while)\s)+", "", piece).split()
-            if words and len(line.commands) < 2 * MAX_COMMANDS:
-                _add(line, Simple(tuple(words), piece), 0)
+    if len(text) > MAX_CHARS:
+        return Line(text, unclear=True, garbled=True, too_big=True)
+    line = Line(text, garbled=bool(_CONTROL.search(text)))
+    _read(line, text, None, 0, 0)
+    if line.garbled and not line.too_big:
+        _guess(line, text)
+    line.garbled |= line.too_big
     line.unclear |= line.garbled
     return line
+
+
+def _guess(line: Line, text: str) -> None:
+    """Take whatever stands between separators for a command."""
+    bare = re.sub(r"""\\\n|\$?["']|\\""", "", re.sub(r"\$\{?IFS\}?|,", " ", text))
+    for piece in dict.fromkeys(re.split(r"[;&|\n(){}`]", _CONTROL.sub("\n", bare))):
+        words = tuple(dropwhile(lambda word: word in _KEYWORDS or "=" in word, piece.split()))
+        if words:
+            _add(line, Simple(words, piece), 0)
 
 
 def _read(line: Line, text: str, outer: Simple | None, named_by: int, depth: int) -> None:
@@ -82,14 +81,17 @@ def _read(line: Line, text: str, outer: Simple | None, named_by: int, depth: int
     import tree_sitter_bash
 
     parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
-    tree = parser.parse(text.encode(errors="replace"))
+    source = text.encode(errors="replace")
+    tree = parser.parse(source)
     line.garbled |= tree.root_node.has_error
+    line.nodes += tree.root_node.descendant_count
+    line.too_big |= line.nodes > MAX_NODES or depth > MAX_WRAPPERS
     redirects: dict[int, list[Node]] = {}
     nodes = [tree.root_node]
-    while nodes and len(line.commands) < MAX_COMMANDS:
+    while nodes and not line.too_big:
         node = nodes.pop()
-        line.unclear |= _is_unclear(node)
-        line.garbled |= _is_misread(node)
+        line.unclear |= is_unclear(node)
+        line.garbled |= is_misread(node, source)
         children = node.named_children
         if node.type == "redirected_statement":
             own = [child for child in children if child.type.endswith("_redirect")]
@@ -102,31 +104,30 @@ def _read(line: Line, text: str, outer: Simple | None, named_by: int, depth: int
                 redirects[last.id] = own
             else:
                 stray = _simple(None, own, None, 0)
-                line.unclear |= bool(stray.writes or stray.fed or stray.words)
+                line.unclear |= bool(stray.writes or stray.fed is not None or stray.words)
         elif node.type in _COMMANDS:
             _add(line, _simple(node, redirects.pop(node.id, []), outer, named_by), depth)
-        elif node.type == "heredoc_redirect" and _is_quoted(node):
+        elif node.type == "heredoc_redirect" and is_quoted(node):
             children = [child for child in children if child.type != "heredoc_body"]
-        elif node.type == "command_substitution" and re.match(r"\s*`.*\\", _text(node), re.S):
+        elif node.type == "command_substitution" and re.match(r"\s*`.*\\", text_of(node), re.S):
             line.unclear = True  # backslashes are undone once before such a command is read
-            if depth < MAX_WRAPPERS:
-                code = re.sub(r"\\([$`\\])", r"\1", _text(node).strip()[1:-1])
-                _read(line, code, outer, named_by, depth + 1)
-                children = []
+            code = re.sub(r"\\([$`\\])", r"\1", text_of(node).strip()[1:-1])
+            _read(line, code, outer, named_by, depth + 1)
+            children = []
         nodes += reversed(children)
-    line.garbled |= bool(nodes)
 
 
 def _add(line: Line, command: Simple, depth: int) -> None:
     line.commands.append(command)
     name = "".join(command.words[:1])
+    line.garbled |= name in _KEYWORDS or "IFS" in name  # `time { a; }` reads as one command
     line.unclear |= name != unmarked(name)
-    if depth >= MAX_WRAPPERS:
-        line.garbled = True
-        return
-    for what, named_by in inner(command.words):
+    line.too_big |= depth > MAX_WRAPPERS or len(line.commands) > MAX_COMMANDS
+    for what, named_by in () if line.too_big else inner(command.words):
         if what is None:
             line.unclear = True
+            if command.fed and is_shell(command.words):
+                _read(line, command.fed, command, named_by, depth + 1)
         elif isinstance(what, str):
             line.unclear |= what != unmarked(what)
             _read(line, unmarked(what), command, named_by, depth + 1)
@@ -138,9 +139,10 @@ def _simple(
     node: "Node | None", redirects: list["Node"], outer: Simple | None, named_by: int
 ) -> Simple:
     parts = [*(node.children if node else ()), *redirects]
-    source = " ".join(_text(part) for part in (node, *redirects) if part)
+    source = " ".join(text_of(part) for part in (node, *redirects) if part)
     words: list[Node] = []
-    writes, assigns, fed = [], False, False
+    fed: str | None = None
+    writes, assigns = [], False
     parts.reverse()
     while parts:
         part = parts.pop()
@@ -150,129 +152,28 @@ def _simple(
             if sign.endswith("-") or not targets:
                 words += targets
                 continue
-            target, words = _word(targets[0]), words + targets[1:]  # `a >f b` gives `a` a `b`
+            target, words = word_of(targets[0]), words + targets[1:]  # `a >f b` gives `a` a `b`
             if sign == "<" and not target.startswith((UNKNOWN, "/dev/tcp", "/dev/udp")):
-                fed = True
+                fed = fed or ""
             elif not (target in _SINKS or (sign[-1] == "&" and re.fullmatch(r"\d+-?|-", target))):
                 writes.append(target)
         elif part.type in ("heredoc_redirect", "herestring_redirect"):
-            fed = True
+            bodies = [text_of(child) for child in part.children if child.type == "heredoc_body"]
+            fed = "".join(bodies or [unmarked(word_of(part.children[-1]))])
             words += part.children_by_field_name("argument")
             parts += reversed(part.children_by_field_name("redirect"))
+        elif part.type == "$" and parts and parts[-1].start_byte == part.end_byte:
+            words += [] if parts[-1].type == "string" else [part]  # $"a" is "a"
         elif part.type == "variable_assignment" and not words:
             assigns = True
-        elif part.type.endswith("_expression"):
+        elif part.type in ("unary_expression", "binary_expression"):
             parts += reversed(part.children)
         else:
             words.append(part)
     argv: list[str] = []
     for before, word in zip([None, *words], words, strict=False):
         if before and before.end_byte == word.start_byte:
-            argv[-1] += _word(word)
+            argv[-1] += word_of(word)
         else:
-            argv.append(_word(word))
+            argv.append(word_of(word))
     return Simple(tuple(argv), source, assigns, tuple(writes), fed, outer, named_by)
-
-
-def _word(node: "Node") -> str:
-    text = _text(node)
-    value = _unquoted(node)
-    if re.search(r"\{.*(,|\.\.).*\}", text[:1000]) and "{" in _bare(node):
-        value = value.replace("{", UNKNOWN + "{")
-    # Quoted, a tilde is only a file's name.
-    return f"./{value}" if value.startswith("~") and not text.startswith("~") else value
-
-
-def _bare(node: "Node") -> str:
-    """The parts of a word that are neither quoted nor escaped."""
-    if node.type in ("concatenation", "command_name"):
-        return "".join(map(_bare, node.children))
-    return _ESCAPE.sub("", _text(node)) if node.type == "word" else ""
-
-
-def _unquoted(node: "Node") -> str:
-    text = _text(node)
-    match node.type:
-        case "command_name" | "concatenation":
-            return "".join(map(_unquoted, node.children))
-        case "raw_string":
-            return text[1:-1]
-        case "ansi_c_string":
-            if re.search(r"\\[^nt\\']", text):  # Python and bash differ on the rarer escapes
-                return UNKNOWN + codecs.decode(text[2:-1].encode(), "unicode_escape", "replace")
-            return _ESCAPE.sub(lambda m: {"n": "\n", "t": "\t"}.get(m[0][1], m[0][1]), text[2:-1])
-        case "string":
-            return re.sub(
-                r'\\\n|\\([$`"\\])|(`|\$(?=[\w({\[@*#?!$-]))',
-                lambda m: m[1] or (UNKNOWN + m[2] if m[2] else ""),
-                text.strip()[1:-1],
-            )
-        case "word" | "number" | "test_operator" | "variable_name" if not node.children:
-            return re.sub(r"\\(.)|[*?[]", lambda m: m[1] or GLOB + m[0], text, flags=re.S)
-        case _:
-            return text if not node.is_named and "$" not in text else UNKNOWN + text
-
-
-def _is_unclear(node: "Node") -> bool:
-    """Whether this piece of syntax can run code, or change what other commands mean."""
-    match node.type:
-        case "for_statement":
-            return not sets_quietly(_text(node.child_by_field_name("variable")))
-        case "variable_assignment":
-            alone = not node.parent or node.parent.type != "command"
-            return alone and not sets_quietly(_text(node.child_by_field_name("name")))
-        case "expansion":
-            return not _LOOKUP.fullmatch(_text(node).strip())
-        case "arithmetic_expansion":  # a variable's value is evaluated, subscripts and all
-            return bool(re.search(r"[A-Za-z_$`]", _text(node).strip()[1:]))
-        case "compound_statement":
-            return _text(node).startswith("((")
-        case "test_command":
-            return bool(re.match(r"\[\[.*\s-(eq|ne|[lg][te]|v)\s", _text(node), re.S))
-        case "command_substitution":  # $(>file) empties it
-            return any(child.type == "file_redirect" for child in node.children)
-        case kind:
-            return not _STRUCTURE.fullmatch(kind)
-
-
-def _is_misread(node: "Node") -> bool:
-    """Whether the grammar passed over text that means something to bash."""
-    if node.type in _INERT:
-        return node.type == "comment" and not _starts_word(node)
-    text, at, gaps = node.text or b"", 0, []
-    for child in node.children:
-        if child.type != "heredoc_content":
-            gaps.append(text[at : child.start_byte - node.start_byte].decode(errors="replace"))
-            at = child.end_byte - node.start_byte
-    gaps.append(text[at:].decode(errors="replace"))
-    if node.type == "heredoc_body" or not node.children:
-        loose = _ESCAPE.sub("", "".join(gaps))
-        if re.search(r"`|\$[(\[{]", loose) or (node.type != "string_content" and "$\\\n" in loose):
-            return True
-        in_word = node.parent and node.parent.type == "expansion"
-        return node.type == "word" and not in_word and bool(re.search(r"[ \t\n;&|<>()'\"]", loose))
-    if node.type == "string":
-        return b"$\\\n" in text
-    # Between words there may be blanks, and a continued line only beside a blank.
-    blank = r"[ \t]" if node.type in ("command", "file_redirect") else r"[ \t\n]"
-    return any(
-        not re.fullmatch(rf"({blank}|\\\n)*", gap) or (gap and not gap.replace("\\\n", ""))
-        for gap in gaps
-    )
-
-
-def _starts_word(node: "Node") -> bool:
-    """A `#` that is joined to the word before it starts no comment."""
-    before = node.prev_sibling
-    if not before or before.end_byte < node.start_byte:
-        return True
-    return _text(before).endswith((";", "&", "|", "\n"))
-
-
-def _is_quoted(heredoc: "Node") -> bool:
-    starts = (child for child in heredoc.children if child.type == "heredoc_start")
-    return bool(re.search(r"""['"\\]""", _text(next(starts, None))))
-
-
-def _text(node: "Node | None") -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""

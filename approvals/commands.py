@@ -16,7 +16,7 @@ from brain.words import Language, Problem, Words
 
 USAGE = Words(
     "/policy list\n/policy check PERMISSION TARGET\n"
-    "/policy add allow|ask|deny PERMISSION PATTERN\n/policy remove NUMBER",
+    "/policy add allow|ask|deny PERMISSION PATTERN\n/policy remove ID",
     "/policy list\n/policy check 权限 目标\n"
     "/policy add allow|ask|deny 权限 模式\n/policy remove 编号",
 )
@@ -42,6 +42,10 @@ NO_RULES = Words("There are no rules.", "还没有规则。")
 ELSEWHERE = Words(
     "Only rules that name this chat are shown or changed here. Use a direct chat for the rest.",
     "这里只显示和修改指定了此聊天的规则，其余的请在私聊中处理。",
+)
+NO_SUCH_ID = Words(
+    "No rule here has the id {name}. /policy list shows the ids.",
+    "这里没有编号为 {name} 的规则，编号见 /policy list。",
 )
 ADDED = Words("Added: {rule}", "已添加：{rule}")
 REMOVED = Words("Removed: {rule}", "已删除：{rule}")
@@ -70,7 +74,7 @@ def described(rule: Rule) -> str:
     notes = [*rule.chats, rule.note, rule.by, rule.at[:10]]
     notes = [f"amends {rule.amends}", *notes] if rule.amends else notes
     more = ", ".join(filter(None, notes))
-    return f"{rule.action} {rule.key}" + (f"  ({more})" if more else "")
+    return f"[{rule.id}] {rule.action} {rule.key}" + (f"  ({more})" if more else "")
 
 
 def listing(policy: PolicyFile, scope: Scope, language: Language, chat: str | None = None) -> str:
@@ -78,8 +82,7 @@ def listing(policy: PolicyFile, scope: Scope, language: Language, chat: str | No
     loaded, problem = policy.load()
     if problem:
         raise Problem(problem)
-    numbered = enumerate(loaded.rules, 1)
-    lines = [f"{n}. {described(rule)}" for n, rule in numbered if not chat or chat in rule.chats]
+    lines = [described(rule) for rule in loaded.rules if not chat or chat in rule.chats]
     lines = [*lines, ELSEWHERE[language]] if chat else lines or [NO_RULES[language]]
     scoped = MODES[policy.mode(scope)], granted(policy, scope)
     return "\n".join([*lines, *(words[language] for words in scoped)])
@@ -118,11 +121,12 @@ def _policy(policy: PolicyFile, context: Context, text: str) -> Words | str:
     if verb == "add" and len(parts := tail.split(maxsplit=2)) == 3:
         rule = {"permission": parts[1], "pattern": parts[2], "action": _keyword(parts[0])}
         return ADDED.format(rule=described(policy.add(rule, context.requester)))
-    if verb == "remove" and tail.isdecimal() and len(tail) < 10:
-        named = policy.load().policy.rules[int(tail) - 1 : int(tail)]
-        if chat and not any(chat in rule.chats for rule in named):
-            raise Problem(ELSEWHERE)
-        return REMOVED.format(rule=described(policy.remove(int(tail))))
+    if verb == "remove" and (name := _keyword(tail).strip("[]")):
+        # Never by number: were a crash to repeat the command, it would remove the next rule too.
+        ids = [rule.id for rule in policy.load().policy.rules if not chat or chat in rule.chats]
+        if name not in ids:
+            raise Problem(NO_SUCH_ID.format(name=name))
+        return REMOVED.format(rule=described(policy.remove(name)))
     raise Problem(USAGE)
 
 

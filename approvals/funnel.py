@@ -4,16 +4,16 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from approvals.guardian import SANDBOXED, ask_guardian, halts
 from approvals.hooks import ask_hook, name_of
 from approvals.patterns import fits
 from approvals.policy import PolicyFile
-from approvals.rules import DEFAULT
-from approvals.ruling import Hearing, Ruling, strictest
+from approvals.rules import DEFAULT, FILE, SHELL
+from approvals.ruling import FileHearing, Hearing, Ruling, strictest
 from approvals.settings import ApprovalSettings
+from approvals.shell_ruling import ShellHearing
 from brain.context import Context
 from brain.gate import Case, Grant, Touch, Verdict
 from brain.items import Call
@@ -42,6 +42,8 @@ TRY_TRUST = Words(
     "Send /trust to let your sandboxed commands change this workspace unasked.",
     "发送 /trust 后，你的沙箱命令改动此工作区时不再询问。",
 )
+
+_HEARINGS = dict.fromkeys(SHELL, ShellHearing) | dict.fromkeys(FILE, FileHearing)
 
 
 class Funnel:
@@ -88,13 +90,13 @@ class Funnel:
         return failed or (allowed if ruling.action == "ask" and not ruling.firm else None) or ruling
 
     async def _by_guardian(self, case: Case, ask: Ruling) -> Ruling:
-        if ask.layer not in (DEFAULT, "wary") or any(touch.personal for touch in case.touches):
+        if ask.layer not in (DEFAULT, "wary"):
             return ask  # the rules did not leave it open: they want a person
         try:
             opinion = await ask_guardian(self._model, case, self._settings.guardian_timeout_seconds)
         except Exception:
             log.warning("Guardian gave no answer", exc_info=True)
-            return _adding(ask, NO_GUARDIAN)
+            return ask.adding(NO_GUARDIAN)
         why = GUARDIAN.format(reason=opinion.reason[:MAX_REASON_CHARS] or opinion.outcome)
         if opinion.outcome == "deny":
             return Ruling("deny", "guardian", why)
@@ -102,7 +104,7 @@ class Funnel:
         # A member's words authorise nothing: their side effects need a yes.
         if opinion.allows and sandboxed and not ask.firm and case.context.requester.role == "owner":
             return Ruling("allow", "guardian", why)
-        return _adding(ask, why)
+        return ask.adding(why)
 
     def _with_hint(self, case: Case, ruling: Ruling) -> Ruling:
         scope = case.context.scope
@@ -114,7 +116,7 @@ class Funnel:
         ):
             return ruling
         self._cards[scope] += 1
-        return _adding(ruling, TRY_TRUST) if self._cards[scope] > CARDS_BEFORE_HINT else ruling
+        return ruling.adding(TRY_TRUST) if self._cards[scope] > CARDS_BEFORE_HINT else ruling
 
 
 def try_out(policy: PolicyFile, context: Context, permission: str, target: str) -> Verdict:
@@ -131,7 +133,10 @@ def _rule_on(file: PolicyFile, case: Case) -> tuple[Ruling, bool]:
     try:
         policy, problem = file.load()
         folders = file.folders(case.context.scope)
-        hearings = [Hearing(touch, case, policy, file.home, folders) for touch in case.touches]
+        hearings = [
+            _HEARINGS.get(touch.permission, Hearing)(touch, case, policy, file.home, folders)
+            for touch in case.touches
+        ]
         ruling = strictest(hearing.ruling() for hearing in hearings)
         owner_only = any(hearing.needs_owner() for hearing in hearings)
     except Exception:
@@ -141,7 +146,7 @@ def _rule_on(file: PolicyFile, case: Case) -> tuple[Ruling, bool]:
         # What broke the file may be a new deny for this very call.
         broken = BROKEN.format(problem=problem)
         if ruling.action == "deny":
-            return _adding(ruling, broken), owner_only
+            return ruling.adding(broken), owner_only
         return Ruling("ask", "policy", broken, firm=True), True
     if case.doubt and ruling.action != "deny":
         return Ruling("ask", "doubt", case.doubt, firm=True), owner_only
@@ -150,7 +155,8 @@ def _rule_on(file: PolicyFile, case: Case) -> tuple[Ruling, bool]:
 
 def _verdict(policy: PolicyFile, case: Case, ruling: Ruling, owner_only: bool) -> Verdict:
     if ruling.action == "ask" and policy.mode(case.context.scope) == "never-ask":
-        ruling = _adding(Ruling("deny", "mode", ruling.why), NEVER_ASK)
+        layer = "wary" if ruling.layer == "wary" else "mode"  # or wariness would renew itself
+        ruling = Ruling("deny", layer, ruling.why).adding(NEVER_ASK)
     return Verdict(
         action=ruling.action,
         layer=ruling.layer,
@@ -159,7 +165,3 @@ def _verdict(policy: PolicyFile, case: Case, ruling: Ruling, owner_only: bool) -
         owner_only=owner_only and ruling.action == "ask",
         halts=(ruling.layer, ruling.action) == ("guardian", "deny") and halts(case.recent),
     )
-
-
-def _adding(ruling: Ruling, more: Words) -> Ruling:
-    return replace(ruling, why=Words("{a} {b}", "{a}{b}").format(a=ruling.why, b=more))

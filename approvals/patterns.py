@@ -39,10 +39,11 @@ def spelled(words: Argv) -> str:
     return " ".join(w if re.fullmatch(r"[\w@%+=:,./~-]+", w) else shlex.quote(w) for w in words)
 
 
+@lru_cache(maxsize=4096)
 def spelling(command: Simple) -> str | None:
     """The one way to write this command in a rule, unless it depends on the rest of its line."""
     text = "".join((*command.words, *command.writes))
-    if command.assigns or command.writes or command.fed or text != unmarked(text):
+    if command.assigns or command.writes or command.fed is not None or text != unmarked(text):
         expands = UNKNOWN in text or re.search(r"[$`]", re.sub(r"'[^'\"]*'", "", command.source))
         return None if expands else command.source or None
     return spelled(command.words)
@@ -79,11 +80,8 @@ def allows_through(pattern: str, command: Simple) -> bool:
 
 def catches(pattern: str, command: Simple) -> bool:
     wanted = words_of(pattern)
-    words = tuple(unmarked(word) for word in command.words if word != UNKNOWN)
-    spellings = [words, (program(words), *words[1:]), plainly(words)]
-    spellings += [(*words, ">", unmarked(target)) for target in command.writes]
     names = {wanted, (program(wanted), *wanted[1:])} if _names_a_program(wanted) else {wanted}
-    return any(_fit(name, one) for name in names for one in spellings)
+    return any(_fit(name, one) for name in names for one in _disguises(command))
 
 
 def may_catch(pattern: str, command: Simple) -> bool:
@@ -98,6 +96,13 @@ def may_catch(pattern: str, command: Simple) -> bool:
         return True
     (operands, options), (given, flags) = _sorted(wanted), _sorted(words)
     return bool(options) and options <= flags and _fit(operands, given)
+
+
+@lru_cache(maxsize=4096)
+def _disguises(command: Simple) -> set[Argv]:
+    words = tuple(unmarked(word) for word in command.words if word != UNKNOWN)
+    redirected = {(*words, ">", unmarked(target)) for target in command.writes}
+    return {words, (program(words), *words[1:]), plainly(words), *redirected}
 
 
 def _names_a_program(words: Argv) -> bool:

@@ -5,13 +5,14 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from approvals.paths import grantable
-from approvals.rules import Mode, Policy, Rule
+from approvals.rules import Mode, Policy, Rule, amendment
 from brain.checking import check, mistakes, read_json
 from brain.gate import Grant
 from brain.people import Requester, Scope
@@ -23,8 +24,9 @@ MAX_BYTES = 10_000_000
 LOCK_SECONDS = 5
 
 UNUSABLE = Words("{path} cannot be used: {why}", "无法使用 {path}：{why}")
+PLACE = Words("{path}, line {line}", "{path} 第 {line} 行")
 TOO_BIG = Words("{path} is larger than 10 MB.", "{path} 超过了 10 MB。")
-NO_RULE = Words("There is no rule {number}.", "没有第 {number} 条规则。")
+NO_RULE = Words("There is no rule {name}.", "没有规则 {name}。")
 NO_FOLDER = Words("{folder} is not a folder.", "{folder} 不是文件夹。")
 NOT_GRANTED = Words("{folder} is not granted here.", "这里没有授权过 {folder}。")
 UNGRANTABLE = Words(
@@ -72,12 +74,12 @@ class PolicyFile:
 
     def add(self, rule: Json, by: Requester) -> Rule:
         """Put a rule last, where it wins."""
-        checked = check(Rule, rule, "rule")
+        check(Rule, rule, "rule")
         with self._editing() as data:
             rules = data.setdefault("rules", [])
             if not rules or _unsigned(rules[-1]) != rule:
                 rules.append(rule | _signature(by))
-        return checked
+        return Rule.model_validate(rules[-1])
 
     def amend(self, grants: Sequence[Grant], by: Requester) -> None:
         if by.role != "owner":
@@ -91,19 +93,23 @@ class PolicyFile:
                     rules[:] = [r for r in rules if _unsigned(r) | {"files": None} != lapsed]
                     rules.append(entry | _signature(by))
 
-    def remove(self, number: int) -> Rule:
-        """Rules are numbered from 1."""
+    def remove(self, name: str) -> Rule:
+        """By its id, or by its number from 1."""
         with self._editing() as data:
-            if not 1 <= number <= len(data.get("rules", ())):
-                raise Problem(NO_RULE.format(number=number))
-            return Rule.model_validate(data["rules"].pop(number - 1))
+            for number, rule in enumerate(map(Rule.model_validate, data.get("rules", ())), 1):
+                if name in (rule.id, str(number)):
+                    del data["rules"][number - 1]
+                    return rule
+            raise Problem(NO_RULE.format(name=name))
 
     def set_mode(self, scope: Scope, mode: Mode) -> None:
         with self._editing() as data:
             data.setdefault("scopes", {}).setdefault(scope, {})["mode"] = mode
 
     def grant(self, scope: Scope, folder: str) -> Path:
-        path = self._grantable(folder)
+        if not self._can_grant(folder):
+            raise Problem(UNGRANTABLE.format(folder=folder))
+        path = _resolved(folder)
         if not path.is_dir():
             raise Problem(NO_FOLDER.format(folder=path))
         with self._editing() as data:
@@ -119,10 +125,9 @@ class PolicyFile:
                 raise Problem(NOT_GRANTED.format(folder=folder))
             folders[:] = [kept for kept in folders if _resolved(kept) != _resolved(folder)]
 
-    def _grantable(self, folder: str) -> Path:
-        if not folder.startswith(("/", "~")) or not grantable(_resolved(folder), self.home):
-            raise Problem(UNGRANTABLE.format(folder=folder))
-        return _resolved(folder)
+    def _can_grant(self, folder: str) -> bool:
+        full = folder.startswith(("/", "~/")) and "\0" not in folder
+        return full and grantable(_resolved(folder), self.home)
 
     def _load(self) -> Loaded:
         try:
@@ -147,18 +152,27 @@ class PolicyFile:
             data = read_json(path)
             if isinstance(data, dict) and type(data.get("version")) is int and data["version"] > 1:
                 raise Problem(NEWER.format(path=path))
-            try:
-                policy = Policy.model_validate(data)
-            except ValidationError as error:
-                line = _line(read_text(path), data, error.errors()[0]["loc"])
-                raise Problem(mistakes(Policy, error, f"{path}, line {line}")) from None
-            for scope in policy.scopes.values():
-                for folder in scope.folders:
-                    self._grantable(folder)
+            policy = self._checked(data, path)
             _written(data).encode()  # half a surrogate pair is valid JSON, yet no text
         except (OSError, RuntimeError, ValueError) as error:
             raise Problem(UNUSABLE.format(path=path, why=error)) from None
         return data, policy
+
+    def _checked(self, data: Any, path: Path) -> Policy:
+        def place(*keys: str | int) -> Words:
+            return PLACE.format(path=path, line=_line(read_text(path), data, keys))
+
+        try:
+            policy = Policy.model_validate(data)
+        except ValidationError as error:
+            first = place(*error.errors()[0]["loc"])
+            en, zh = mistakes(Policy, error, first.en).en, mistakes(Policy, error, first.zh).zh
+            raise Problem(Words(en.partition("\n")[0], zh.partition("\n")[0])) from None
+        for name, scope in policy.scopes.items():
+            for folder in filterfalse(self._can_grant, scope.folders):
+                at, why = place("scopes", name, "folders"), UNGRANTABLE.format(folder=folder)
+                raise Problem(Words("{at}: {why}", "{at}：{why}").format(at=at, why=why))
+        return policy
 
     @contextmanager
     def _editing(self) -> Iterator[Json]:
@@ -177,10 +191,6 @@ class PolicyFile:
                 self.load()
         except (OSError, UnicodeError) as error:
             raise Problem(UNUSABLE.format(path=self.path, why=error)) from None
-
-
-def amendment(grant: Grant) -> Rule:
-    return Rule.model_validate({"amends": "default", **grant.model_dump(), "action": "allow"})
 
 
 def _resolved(folder: str) -> Path:

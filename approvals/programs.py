@@ -116,7 +116,7 @@ def inner(words: Argv) -> Iterator[Runs]:
     wrapper = next((w for w in (" ".join((name, *rest[:1])), name) if w in _WRAPPERS), None)
     if wrapper:
         yield from _wrapped(words, wrapper)
-    elif _SHELL.fullmatch(name):
+    elif is_shell(words):
         start = _past(words, 1, Options("oO", "rcfile init-file"), signs="-+")
         flags = "".join(word for word in words[1:start] if not word.startswith("--"))
         if "c" in flags and start < len(words):
@@ -147,6 +147,10 @@ def inner(words: Argv) -> Iterator[Runs]:
         yield Runs(None)
 
 
+def is_shell(words: Argv) -> bool:
+    return bool(_SHELL.fullmatch(program(words)))
+
+
 def is_mild(words: Argv) -> bool:
     return bool(_MILD.match(_spaced(words))) and not any(w.startswith("--output") for w in words)
 
@@ -161,11 +165,13 @@ def runs_code(words: Argv) -> bool:
 
 def stem(words: Argv) -> Argv:
     """The words that say what is done, where the rest only says to what; else none."""
+    if program(words) in ("mkdir", "touch") or any("*" in word for word in words):
+        return ()  # here the arguments are the point
     if known := _MILD.match(_spaced(words)) or _CHECKS.match(_spaced(words)):
         return words[: known[0].count(" ")]
     if any(inner(words)) or not words:
         return ()
-    if _SHELL.fullmatch(program(words)) or _INTERPRETER.fullmatch(program(words)):
+    if is_shell(words) or _INTERPRETER.fullmatch(program(words)):
         size = 2 if words[1:] and re.fullmatch(r"[\w./][\w./ -]*\.\w+", words[1]) else 0
     else:
         size = 1 if re.fullmatch(r"\w?[\w./-]*/[\w.-]+\.(sh|py|js|rb|pl)", words[0]) else 0
@@ -252,4 +258,4 @@ def _assigns(name: str, arguments: Argv) -> bool:
     """`printf -v PATH` sets a variable, and `test -v 'a[$(x)]'` evaluates the subscript."""
     if name == "printf":
         return "".join(arguments[:1]).startswith(("-v", UNKNOWN, GLOB))
-    return bool({"-v", "-p" if name == "wait" else "-v"} & set(arguments))
+    return any(word in ("-v", "-p") or "[" in word for word in arguments)

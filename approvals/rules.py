@@ -1,5 +1,6 @@
 """What policy.json holds."""
 
+import hashlib
 import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -8,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from approvals import patterns
 from approvals.bash import Simple, read_line
-from brain.gate import Action
+from brain.gate import Action, Grant
 from brain.values import Section
 
 Mode = Literal["ask", "workspace", "never-ask"]
@@ -37,6 +38,11 @@ class Rule(Section):
     @property
     def key(self) -> str:
         return f"{self.permission} {self.pattern}"
+
+    @property
+    def id(self) -> str:
+        """Unlike its number, this still names the same rule after another has been removed."""
+        return "r" + hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:5]
 
     def governs(self, permission: str) -> bool:
         return patterns.fits(self.permission.casefold(), permission.casefold())
@@ -73,6 +79,10 @@ class Rule(Section):
                     verb = "does not match" if wanted else "matches"
                     raise ValueError(f"the pattern {verb} its example {example!r}")
         return self
+
+
+def amendment(grant: Grant) -> Rule:
+    return Rule.model_validate({"amends": DEFAULT, **grant.model_dump(), "action": "allow"})
 
 
 class ScopePolicy(Section):

@@ -80,11 +80,11 @@ def add(
     _show(as_json, rule.model_dump(exclude_defaults=True), text)
 
 
-@policy.command(help=either("Remove a rule by its number.", "按编号删除规则。"))
-def remove(number: int, as_json: AsJson = False) -> None:
+@policy.command(help=either("Remove a rule by its id or number.", "按编号删除规则。"))
+def remove(name: str, as_json: AsJson = False) -> None:
     from approvals.commands import REMOVED, described
 
-    rule = _file().remove(number)
+    rule = _file().remove(name)
     text = REMOVED.format(rule=described(rule))[language()]
     _show(as_json, rule.model_dump(exclude_defaults=True), text)
 
