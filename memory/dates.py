@@ -61,7 +61,7 @@ _RELATIVE = (
     r"(?:(?P<shift>上上|[上下本这])个?)?(?:周|星期|礼拜)(?P<weekday>[一二三四五六日天])",
     rf"\b(?P<shift>last|this|next|on) (?P<weekday>{'|'.join(_WEEKDAYS)})\b",
     rf"(?P<shift>上上|[上下本这])个?(?P<unit>周|星期|礼拜|月)(?:(?P<day>{_NUMBER})[日号]|{_PART})?",
-    r"(?P<shift>[今去前明])(?P<unit>年)",
+    r"(?<![目以之当说过])(?P<shift>[今去前明])(?P<unit>年)",
     r"\b(?P<shift>last|this|next) (?P<unit>week|month|year)(?:end)?\b",
 )
 _RANGE = re.compile(r"\s*(?:到|至|~|-|–|—|to|until|through)\s*")

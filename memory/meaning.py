@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memory.index import Index, Row, Stretch
-from memory.ranking import Signals
+from memory.ranking import Signals, beside
 
 NEWEST = 20_000  # rows of a shelf that are embedded and scanned; older ones are found by words
 NEAREST = 30
+UNRELATED = 0.25  # a cosine
 
 Floats = NDArray[np.float32]
 Encode = Callable[[str], Floats]
@@ -39,31 +40,33 @@ class Meaning:
         for stretch in stretches:
             numbers, means = self._scanned(index, stretch.shelf, asked.shape[1])
             low, high = np.searchsorted(numbers, (stretch.low, stretch.high + 1))
-            best = np.argsort(means[low:high] @ -asked.mean(axis=0))[:NEAREST]
-            found += numbers[low:high][best].tolist()
+            alike = means[low:high] @ _unit(asked.mean(axis=0))
+            best = np.argsort(-alike)[:NEAREST]
+            found += numbers[low:high][best[alike[best] > UNRELATED]].tolist()
         return found
 
     def measure(self, index: Index, rows: Sequence[Row], asked: Floats) -> Signals:
-        """A row that is not embedded counts as an average one."""
+        """Each token of the query takes its best match in a row. No vectors count as average."""
         stored, width = index.vectors(row.n for row in rows), asked.shape[1]
         if not stored:
             return {}
         means = _unit(_matrix([mean for mean, _ in stored.values()], width))
         alike = dict(zip(stored, (means @ _unit(asked.mean(axis=0))).tolist(), strict=True))
-        bits = [tokens for _, tokens in stored.values()]
-        signs = np.unpackbits(np.frombuffer(b"".join(bits), np.uint8)).reshape(-1, width)
-        starts = np.cumsum([0, *(len(tokens) * 8 // width for tokens in bits[:-1])])
-        sought = _unit(asked[1:-1] if len(asked) > 2 else asked)  # without the end marks
-        matches = np.maximum.reduceat(signs.astype(np.float32) @ sought.T, starts)
-        best = matches - matches.mean(axis=0)
-        tokens = dict(zip(stored, (best.mean(axis=1) / 2).tolist(), strict=True))
-        telling = dict(zip(stored, (np.maximum(best, 0) ** 2).mean(axis=1).tolist(), strict=True))
-        usual = sum(alike.values()) / len(alike)
-        most = max(telling.values()) or 1
+        sought = _unit(asked[1:-1] if len(asked) > 2 else asked).T  # without the end marks
+        matches = np.array(
+            [(_bits(bits, width) @ sought).max(axis=0) for _, bits in stored.values()]
+        )
+        matches = (matches - matches.mean(axis=0)) / 2
+        telling = (matches.max(axis=0) - np.median(matches, axis=0)) ** 2 + 1e-6
+        best = dict(zip(stored, matches, strict=True))
+        own = np.array([best.get(row.n, np.zeros_like(telling)) for row in rows])
+        windows = [
+            [i, *(j for j in near[:3] if j is not None)] for i, near in enumerate(beside(rows))
+        ]
         return {
-            "meaning": [alike.get(row.n, usual) - usual for row in rows],
-            "token meaning": [tokens.get(row.n, 0) for row in rows],
-            "token peaks": [telling.get(row.n, 0) / most for row in rows],
+            "meaning": [max(alike.get(row.n, 0) - UNRELATED, 0) for row in rows],
+            "token meaning": (own @ telling / telling.sum()).tolist(),
+            "window meaning": [float(own[window].max(axis=0).mean()) for window in windows],
         }
 
     def _scanned(self, index: Index, shelf: int, width: int) -> tuple[NDArray[np.int64], Floats]:
@@ -81,6 +84,10 @@ class Meaning:
 
 def _matrix(rows: list[bytes], width: int) -> Floats:
     return np.frombuffer(b"".join(rows), np.int8).reshape(-1, width).astype(np.float32)
+
+
+def _bits(packed: bytes, width: int) -> Floats:
+    return np.unpackbits(np.frombuffer(packed, np.uint8)).reshape(-1, width).astype(np.float32)
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -32,7 +32,7 @@ class Query:
     terms: Mapping[str, float]  # what to look for, and how much each counts
     words: Mapping[str, float]  # the terms that make up whole words; each word adds up to one
     spans: Sequence[Span]
-    speakers: frozenset[str]
+    speakers: Mapping[str, float]  # those named, and their shares of the records
     main_speakers: frozenset[str]
     asks_when: bool
     small_talk: bool
@@ -66,7 +66,7 @@ def read_query(
         terms,
         words,
         sorted(set(spans), reverse=True)[:MAX_SPANS],
-        frozenset(named),
+        {name: speakers[name] for name in named},
         frozenset(main),
         bool(_ASKS_WHEN.search(folded)),
         said <= _CHATTER,

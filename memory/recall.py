@@ -11,7 +11,8 @@ from brain.values import now
 from memory.dates import Span
 from memory.embeddings import Embeddings
 from memory.index import Row, Stretch
-from memory.ranking import WEIGHTS, Signals, feedback, measure, pick, strength, total
+from memory.picking import pick, strength
+from memory.ranking import Signals, feedback, leaders, measure, shortlist, total
 from memory.records import Hit, Record
 from memory.search import Search, seconds_of
 from memory.settings import MemorySettings
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from memory.meaning import Encode
     from memory.segmenter import Segmenter
 
-SEEDS = 60
+SEEDS = 80
 UNASKED_SEEDS, UNASKED_HITS = 12, 3
 
 
@@ -47,9 +48,13 @@ class Recall:
         """`groups` adds them to the owner's scope, and to no other. `used` counts a use of each."""
         search = self.begin(scope, query, groups)
         rows, signals = self.weigh(search, max(SEEDS, limit))
-        return self._hits(
-            pick(search, zip(total(signals, WEIGHTS), rows, strict=True), limit), used
+        grounds = (
+            signals[name] for name in ("window", "kin", "date", "meaning") if name in signals
         )
+        found = zip(total(signals), rows, *grounds, strict=True)
+        # A fact that is shared with a group stands on two shelves.
+        scored = {row.record: (score, row) for score, row, *why in found if max(why) > 0}
+        return self._hits(pick(search, scored.values(), limit), used)
 
     @reporting()
     def unasked(self, scope: Scope, message: str, known: Collection[str] = ()) -> list[Hit]:
@@ -64,10 +69,10 @@ class Recall:
         numbers = search.candidates(UNASKED_SEEDS + min(len(known), SEEDS))
         rows = [
             row
-            for row in self._store.index.around(numbers, reach=0)
+            for row in search.rows(numbers, reach=0)
             if row.id not in known and _strong(search, row, message)
         ]
-        scored = zip(total(measure(search, rows), WEIGHTS), rows, strict=True)
+        scored = zip(total(measure(search, rows)), rows, strict=True)
         unique = {row.reduced: (score, row) for score, row in sorted(scored)}
         chosen = pick(search, unique.values(), UNASKED_HITS)
         shown = []
@@ -86,7 +91,7 @@ class Recall:
         since, until = seconds_of(Span(first, last), self._zone)
         shelves, index = self._shelves(scope, groups), self._store.index
         rows = [row for shelf in shelves for row in index.between(shelf, since, until, limit)]
-        return self._records(sorted(rows, key=lambda row: (row.at, row.n))[:limit])
+        return list(dict.fromkeys(self._records(sorted(rows, key=lambda r: (r.at, r.n)))))[:limit]
 
     @reporting()
     def latest(self, scope: Scope, limit: int) -> list[Record]:
@@ -112,9 +117,22 @@ class Recall:
         return Search(self._store.index, shelves, query, moment, self._cut)
 
     def weigh(self, search: Search, seeds: int = SEEDS) -> tuple[list[Row], Signals]:
-        rows = search.rows(search.candidates(seeds))
-        signals = measure(search, rows)
-        return rows, signals | feedback(search, rows, total(signals, WEIGHTS))
+        """The shortlist and its signals. A first, rough ranking says where else to look."""
+        ranks, index = search.candidates(seeds), self._store.index
+        rows = search.rows(ranks)
+        first = [row for row in rows if ranks.get(row.n, seeds) < 15]
+        further = search.related(leaders(first, measure(search, first)))
+        meaning, asked = self.embeddings.meaning, None
+        if meaning and search.query.words:
+            with self.embeddings.guarded():
+                asked = meaning.encode(search.query.text)
+                further.update(meaning.nearest(index, search.stretches, asked))
+        rows += search.rows(further.difference(row.n for row in rows), reach=0)
+        rows, signals = shortlist(rows, measure(search, rows), seeds + 40)
+        if meaning and asked is not None:
+            with self.embeddings.guarded():
+                signals |= meaning.measure(index, rows, asked)
+        return rows, signals | feedback(search, rows, leaders(rows, signals))
 
     def _shelves(self, scope: Scope, groups: bool) -> list[int]:
         scopes = {scope}
@@ -149,7 +167,7 @@ def _strong(search: Search, row: Row, message: str) -> bool:
     """A curated fact needs one telling word; anything else must hold much of the message."""
     words, share = strength(search, row)
     if row.kind == "fact":
-        return share >= 0.5 or (words >= 1 and share >= 0.2) or words >= 3
+        return share >= 0.5 or (words >= 1 and share >= 0.15) or words >= 3
     enough = share >= 0.9 or (words >= 2 and share >= 0.4)
     return enough and row.text.strip() != message.strip()
 

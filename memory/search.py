@@ -11,11 +11,11 @@ from memory.index import DAY, Index, Row, Stretch
 from memory.query import Query, read_query
 from memory.terms import terms_of
 
-POSTINGS = 16_000  # read in one pass, rarest terms first; scoring then uses every term
-MAX_TERMS = 48
+POSTINGS = 120  # read for each row wanted, rarest terms first; scoring then uses every term
+MAX_TERMS = 40
 YEARS = 5  # that a date with no year is looked for in
 REACH, PAUSE = 2, 6 * 3600  # neighbours on each side, unless this many seconds lie between
-ECHO_TERMS = 24
+ECHO_TERMS, RELATED = 24, 15
 
 
 def seconds_of(span: Span, zone: tzinfo | None) -> tuple[float, float]:
@@ -38,6 +38,7 @@ class Search:
         cut: Callable[[str], list[str]],
     ) -> None:
         self._index, self._shelves, self.now = index, shelves, now
+        self.offset = (now.utcoffset() or timedelta()).total_seconds()
         self._rows, chars = index.size(shelves)
         self.usual_length = max(chars / max(self._rows, 1), 1)
         speakers = {
@@ -48,28 +49,32 @@ class Search:
         years = sorted({now.year, *range(latest - YEARS + 2, latest + 1)})
         self.query: Query = read_query(text, now.date(), years, speakers, cut)
         self.periods = [seconds_of(span, now.tzinfo) for span in self.query.spans]
+        self.stretches = [Stretch.of(shelf) for shelf in shelves] + [
+            Stretch.of(shelf, *period) for shelf in shelves for period in self.periods
+        ]
         self._counts = index.counts(shelves, self.query.terms)
         self.weights = self._heaviest(self.query.terms, self._counts, MAX_TERMS)
 
     def rarity(self, term: str) -> float:
         return math.log(1 + (self._rows + 1) / (self._counts.get(term, 1) + 0.5))
 
-    def candidates(self, seeds: int) -> set[int]:
-        """Each shelf brings its own best rows, and so does each span of days."""
-        found: set[int] = set()
+    def candidates(self, seeds: int) -> dict[int, int]:
+        """Rows and their rough ranks. Each shelf brings its own, and so does each span of days."""
+        found: list[list[int]] = []
         filled = [shelf for shelf in self._shelves if self._index.size([shelf])[0]]
         share = min(1, 2 / max(len(filled), 1))
+        wanted, budget = max(int(seeds * share), 5), int(seeds * POSTINGS * share)
         for shelf in filled:
-            wanted, budget = max(int(seeds * share), 5), int(POSTINGS * share)
-            found.update(self._best(self.weights, Stretch.of(shelf), wanted, budget))
             dated = (Stretch.of(shelf, since - DAY, until + DAY) for since, until in self.periods)
             stretches = [stretch for stretch in dated if self._index.newest(stretch, 1)]
+            found.append(self._best(self.weights, Stretch.of(shelf), wanted, budget))
             for stretch in stretches:
-                parts = len(stretches)
-                best = self._best(self.weights, stretch, wanted // parts + 1, budget // 2 // parts)
-                rest = self._index.newest(stretch, max(wanted // parts - len(best), 0))
-                found.update(best, (row.n for row in rest))
-        return found
+                part = wanted * 2 // 3 // len(stretches) + 1
+                best = self._best(self.weights, stretch, part, budget // 2 // len(stretches))
+                found.append(
+                    best + [row.n for row in self._index.newest(stretch, part - len(best))]
+                )
+        return {n: rank for numbers in found for rank, n in enumerate(numbers)}
 
     def echo(self, best: Iterable[Row]) -> dict[str, float]:
         """Telling terms that the best hits add to the query. Rows on the same matter use them."""
@@ -82,8 +87,18 @@ class Search:
         self._counts |= counts
         return self._heaviest(shares, counts, ECHO_TERMS)
 
-    def rows(self, numbers: Iterable[int]) -> list[Row]:
-        return self._index.around(numbers, REACH, PAUSE)
+    def related(self, best: Sequence[Row]) -> set[int]:
+        """Rows from the best hits' days, and rows worded like them."""
+        found: set[int] = set()
+        echo = self.echo(best)
+        for shelf in {Stretch(row.n, row.n).shelf for row in best}:
+            found.update(self._best(echo, Stretch.of(shelf), RELATED, RELATED * POSTINGS))
+        for day in {Stretch.of(Stretch(r.n, r.n).shelf, r.at, r.at) for r in best if r.at}:
+            found.update(row.n for row in self._index.newest(day, RELATED))
+        return found
+
+    def rows(self, numbers: Iterable[int], reach: int = REACH) -> list[Row]:
+        return self._index.around(numbers, reach, PAUSE)
 
     def _heaviest(
         self, terms: Mapping[str, float], present: Iterable[str], limit: int
@@ -95,12 +110,12 @@ class Search:
         self, weights: Mapping[str, float], stretch: Stretch, wanted: int, budget: int
     ) -> list[int]:
         scores: dict[int, float] = defaultdict(float)
-        most = budget // 3  # for one term, so that it never decides alone
+        most = budget // 3 + 1  # for one term, so that it never decides alone
         for term, weight in weights.items():
             if budget <= 0:
                 break
             numbers = self._index.holding([term], stretch, most)
-            budget -= len(numbers) + 100  # finding the list has a price too
+            budget -= len(numbers) + 150  # finding the list has a price too
             for n in numbers:
                 scores[n] += weight
         return heapq.nlargest(wanted, scores, key=scores.__getitem__)

@@ -225,8 +225,7 @@ class Store:
             wanted: dict[int, set[Record]] = defaultdict(set)
             for fact in self.facts(scope):
                 text = f"{fact.topic}: {fact.text}" if fact.topic else fact.text
-                at = fact.last_seen.replace(microsecond=0)
-                record = Record(f"{scope}/{fact.id}", scope, text, "fact", at=at)
+                record = Record(f"{scope}/{fact.id}", scope, text, "fact", at=fact.last_seen)
                 lent = fact.shared if scope == OWNER_SCOPE else ()
                 for reader in [EVERYONE] if EVERYONE in lent else [scope, *lent]:
                     if fact.status == "active":

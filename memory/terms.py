@@ -28,7 +28,7 @@ what when where which while who whom whose why will with would you your yours
 们 吗 呢 吧 啊 呀 嘛 哦 有 个 中 时 后 前 上 下 到 并 而 等 谁 哪 几 不 没 很 要 会 能 请 帮 说 做
 我们 你们 他们 什么 怎么 怎样 怎么样 如何 为什么 哪个 哪些 哪里 哪儿 哪位 哪种 哪天 多少 是否 这个
 那个 这些 那些 这次 那次 一个 一下 一次 以及 为了 关于 因为 所以 但是 可以 没有 进行 具体 主要 时候
-期间 自己 记得 是不是 有没有
+期间 东西 自己 记得 是不是 有没有
 """)
 
 # Porter's rules know nothing of these.

@@ -16,7 +16,7 @@ import numpy as np
 from brain.people import OWNER_SCOPE
 from brain.secrets import Secrets
 from memory.importing import read_notes
-from memory.ranking import PRIORS, WEIGHTS
+from memory.ranking import WEIGHTS, WITH_MEANING
 from memory.recall import Recall
 from memory.settings import MemorySettings
 from memory.store import Store
@@ -33,25 +33,30 @@ def cases(folder, home, embeddings):
     for line in (folder / "queries.jsonl").read_text(encoding="utf-8").splitlines():
         query = json.loads(line)
         rows, signals = recall.weigh(recall.begin(OWNER_SCOPE, query["query"]))
-        names = [name for name in signals if name not in PRIORS]
+        names = list(WITH_MEANING if embeddings else WEIGHTS)
         evidence = set(query["evidence"])
         shares = np.array([(row.id in evidence) / len(evidence) for row in rows])
-        yield names, np.array([signals[name] for name in names], dtype=float).T, shares
+        yield (
+            names,
+            np.array([signals.get(name, [0] * len(rows)) for name in names], dtype=float).T,
+            shares,
+        )
 
 
 def fit(training):
     """Newton's method on a softmax ranking loss, with a little ridge."""
     training = [(signals, shares) for _, signals, shares in training if shares.any()]
     weights = np.zeros(training[0][0].shape[1])
-    for step in range(9):
+    for step in range(12):
         slope, curve = 0.5 * weights, 0.5 * np.eye(len(weights))
         for signals, shares in training:
-            odds = np.exp(signals @ weights)
+            scores = signals @ weights
+            odds = np.exp(scores - scores.max())
             odds /= odds.sum()
             mean = odds @ signals
             slope += shares.sum() * mean - shares @ signals
             curve += shares.sum() * ((signals.T * odds) @ signals - np.outer(mean, mean))
-        weights -= np.linalg.solve(curve, slope) * min(1, 0.2 + step / 5)
+        weights -= np.linalg.solve(curve, slope) * min(1, 0.1 + step / 8)
     return weights
 
 
@@ -72,7 +77,7 @@ def main():
     everything = [case for own in found.values() for case in own]
     names, fitted = everything[0][0], fit(everything)
     print({name: round(float(weight), 1) for name, weight in zip(names, fitted, strict=True)})
-    shipped = np.array([WEIGHTS[name] for name in names])
+    shipped = np.array([(WITH_MEANING if args.embeddings else WEIGHTS)[name] for name in names])
     for language in sorted({folder.parent.name for folder in folders}):
         figures = {"candidates": [], "shipped": [], "fitted": [], "held out": []}
         for folder in (folder for folder in folders if folder.parent.name == language):
