@@ -13,13 +13,13 @@ from approvals.policy import PolicyFile
 from approvals.sandbox import Sandbox
 from bot.platforms import Platforms
 from bot.providers import provider
-from bot.settings import Settings
+from bot.settings import NO_KEY, Settings
 from brain.calls import Calls
 from brain.commands import Command, Status
 from brain.context import Briefer, Context, Recaller
 from brain.hub import Hub
 from brain.loop import Loop
-from brain.model import Model, Named
+from brain.model import Absent, Model, Named
 from brain.people import OWNER_DM
 from brain.prompt import Prompter
 from brain.secrets import Secrets
@@ -70,6 +70,8 @@ class House:
         self.threads = Threads(home, secrets, language)
         self.provider = provider(settings, self.blobs)
         self.models: dict[str, Model] = dict(self.provider)
+        if not settings.has_model:
+            self.models |= dict.fromkeys(self.models, Absent(NO_KEY))
         self.background = Named(self.models, "background")
         self.vault = Vault(home, secrets)
         self.policy = PolicyFile(home)

@@ -14,7 +14,7 @@ from pathlib import Path
 from bot.features import furnish
 from bot.house import House, Service
 from bot.platforms import Platforms
-from bot.settings import BadSettings, Settings
+from bot.settings import NO_KEY, BadSettings, Settings
 from brain.people import OWNER
 from brain.secrets import Secrets
 from brain.words import Language, Problem, Words
@@ -23,7 +23,7 @@ from channels.platform import RetryLater
 log = logging.getLogger(__name__)
 
 RESTART_SECONDS = 5
-MENU_AFTER_SECONDS = 3  # waiting messages come first
+SETTLE_AFTER_SECONDS = 3  # waiting messages come first
 OPEN_FILES = 10_240  # a busy chat holds a journal and a socket or two
 
 NO_CHANNEL = Words(
@@ -42,6 +42,8 @@ PAIR = Words(
 async def serve(
     home: Path, settings: Settings, secrets: Secrets, language: Language, trouble: Words | None
 ) -> None:
+    if not settings.has_model and not any(home.glob("inspections/*.md")):
+        raise BadSettings(NO_KEY)
     if not (platforms := Platforms(home, settings)):
         raise BadSettings(NO_CHANNEL)
     stop = asyncio.Event()
@@ -65,7 +67,7 @@ async def serve(
 async def attending(house: House) -> AsyncIterator[None]:
     async with house.open():
         listeners = [partial(platform.listen, house.desk) for platform in house.platforms.values()]
-        jobs: list[Service] = [*listeners, partial(_set_menus, house), *house.services]
+        jobs: list[Service] = [*listeners, partial(_settle_in, house), *house.services]
         tasks = [asyncio.create_task(_keep_going(job)) for job in jobs]
         try:
             yield
@@ -75,8 +77,9 @@ async def attending(house: House) -> AsyncIterator[None]:
             await asyncio.wait(tasks, timeout=1)
 
 
-async def _set_menus(house: House) -> None:
-    await asyncio.sleep(MENU_AFTER_SECONDS)
+async def _settle_in(house: House) -> None:
+    await asyncio.sleep(SETTLE_AFTER_SECONDS)
+    await house.sandbox.fault()  # so that the first command need not wait for the probe
     context = house.owner.notices.context(OWNER)
     commands = {command.name: command.help for command in house.all_commands(context)}
     for platform in house.platforms.values():

@@ -33,6 +33,10 @@ NOT_A_LIST = Words(
     '{why}. In the environment a list is JSON, such as ["a", "b"].',
     '{why}。环境变量里的列表要写成 JSON，例如 ["a", "b"]。',
 )
+NO_KEY = Words(
+    "No model is set up. Set ANTHROPIC_API_KEY, or run `guanjia` in a terminal.",
+    "还没有配置模型。请设置 ANTHROPIC_API_KEY，或在终端里运行 `guanjia`。",
+)
 
 
 class BadSettings(Problem):
@@ -80,6 +84,10 @@ class Settings(BaseSettings):
         from tzlocal import get_localzone
 
         return self.timezone or get_localzone()
+
+    @property
+    def has_model(self) -> bool:
+        return bool(self.api_key or self.base_url or self.model.preset in ("ollama", "llama.cpp"))
 
     def secrets(self) -> list[str]:
         return list(_secrets(self))

@@ -18,10 +18,6 @@ FELL_BACK = Words(
     "config.json is broken and left as it is; its last good copy is in use. {why}",
     "config.json 有误，文件保持原样，现在使用的是上一份正确的配置。{why}",
 )
-NO_KEY = Words(
-    "No model is set up. Set ANTHROPIC_API_KEY, or run `guanjia` in a terminal.",
-    "还没有配置模型。请设置 ANTHROPIC_API_KEY，或在终端里运行 `guanjia`。",
-)
 TAKEN = Words(
     "`guanjia {name}` is already running for {home}.", "{home} 已有一个 `guanjia {name}` 在运行。"
 )
@@ -46,10 +42,6 @@ def settings_to_run(home: Path) -> tuple[Settings, Words | None]:
 @contextmanager
 def started(home: Path, settings: Settings, name: str) -> Iterator[Secrets]:
     """Be the only process of this name on the home, with a log."""
-    if not (
-        settings.api_key or settings.base_url or settings.model.preset in ("ollama", "llama.cpp")
-    ):
-        raise BadSettings(NO_KEY)
     try:
         lock = FileLock(home / f"{name}.lock").acquire(timeout=1)
     except Timeout:

@@ -90,6 +90,16 @@ class Named:
         return await self.models[self.name].reply(request, on_text)
 
 
+@dataclass(frozen=True)
+class Absent:
+    """Stands where no model is set up, so that all which needs none still works."""
+
+    why: Words
+
+    async def reply(self, request: Request, on_text: Callable[[str], None] | None = None) -> Reply:
+        raise Problem(self.why)
+
+
 class Overflow(Problem):
     """The history no longer fits the model's window."""
 

@@ -7,28 +7,35 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
 from brain.documents import document_text
 from brain.fence import fence
 from brain.images import shrink
 from brain.storage import Blobs, write_inside
-from brain.words import Problem
+from brain.words import Problem, Words
 from channels.platform import Attachment, Excerpt, Incoming, Platform, RetryLater
 
 T = TypeVar("T")
 
 MAX_BYTES = 100 << 20
+MAX_WAIT_SECONDS = 30
 SHOWN_CHARS = 20_000
 PICTURES = {".jpg", ".jpeg", ".png", ".gif", ".webp"}
+TOO_LARGE = Words("It is larger than {limit} MB.", "文件超过 {limit} MB。")
 
 
 async def patiently(call: Callable[[], Awaitable[T]]) -> T:
     """A few tries only, since the chat's later messages wait behind this one."""
+
+    def wait(state: RetryCallState) -> float:
+        told = state.outcome and getattr(state.outcome.exception(), "seconds", None)
+        return min(told or 2.0 ** (state.attempt_number - 2), MAX_WAIT_SECONDS)
+
     retrying = AsyncRetrying(
         retry=retry_if_exception_type(RetryLater),
         stop=stop_after_attempt(4),
-        wait=wait_exponential(multiplier=0.5),
+        wait=wait,
         reraise=True,
     )
 
@@ -65,7 +72,7 @@ class Unpacker:
 
 async def _save(platform: Platform, attachment: Attachment, workspace: Path, name: str) -> Path:
     if attachment.size > MAX_BYTES:
-        raise RetryLater(f"it is larger than {MAX_BYTES >> 20} MB")
+        raise Problem(TOO_LARGE.format(limit=MAX_BYTES >> 20))
     data = await patiently(lambda: platform.download(attachment))
     return await asyncio.to_thread(write_inside, workspace, Path("inbox", name), data)
 

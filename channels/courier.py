@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
+from brain import asks
 from brain.events import Delivered, Drafted, Signal
 from brain.people import OWNER_DM, Place
 from brain.posts import Card, Plain
@@ -18,7 +19,7 @@ from brain.state import Outgoing
 from brain.storage import Blobs, is_full
 from brain.thread import Thread
 from brain.words import Problem, Words
-from channels.pieces import pieces, shortened
+from channels.pieces import pieces
 from channels.platform import Envelope, Platform, RetryLater, Undeliverable
 from channels.previews import show_previews
 from channels.roster import Roster
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 MAX_BACKOFF_SECONDS = 60
 TRIES_AFTER_A_FAULT = 4
+LARGE_CHARS = 8_000  # splitting more than this would hold up the other chats
 
 NO_CHANNEL = Words("{channel} is not set up.", "{channel} 尚未配置。")
 UNDELIVERED = Words(
@@ -117,22 +119,20 @@ class Courier:
             origin = Plain(text=f"📍 {self._roster.title(thread.place)}")
             content = content.model_copy(update={"parts": (origin, *content.parts)})
         await thread.sync()  # what people have seen must not be lost to a power cut
-        calls: list[Callable[[Envelope], Awaitable[str]]]
-        if isinstance(content, Card) and copy and copy.ref:
-            calls = [partial(platform.edit, ref=copy.ref, card=shortened(content, thread.language))]
-        else:
-            cut = partial(pieces, content, platform, self._blobs, thread.language)
-            large = len(getattr(content, "text", "")) > 20_000 or content.type == "file"
-            calls = [
-                partial(platform.send, piece=p)
-                for p in (await asyncio.to_thread(cut) if large else cut())
-            ]
-        for number in range(outgoing.sent, len(calls)):
+        cut = partial(pieces, content, platform, self._blobs, thread.language)
+        large = content.type == "file" or len(content.text) > LARGE_CHARS
+        parts = await asyncio.to_thread(cut) if large else cut()
+        if copy and copy.ref and isinstance(content, Card) and content.kind == asks.KIND:
+            parts = parts[-1:]  # its file went with the question
+        for number, piece in list(enumerate(parts))[outgoing.sent :]:
             to = self._envelope(thread, place, outgoing.id, outgoing.reply_to, number)
             preview = self._previews.get(thread) if place == thread.place else None
             async with preview[1] if preview else asyncio.Lock():
-                ref = await calls[number](to)
-                done = number == len(calls) - 1
+                if isinstance(piece, Card) and copy and copy.ref:
+                    ref = await platform.edit(to, copy.ref, piece)
+                else:
+                    ref = await platform.send(to, piece)
+                done = number == len(parts) - 1
                 thread.record(Delivered(outgoing=outgoing.id, done=done, place=place, ref=ref))
         if outgoing in state.outbox:  # it held nothing that can be shown
             thread.record(Delivered(outgoing=outgoing.id, done=True))

@@ -7,7 +7,7 @@ from channels.platform import CARD_CHARS, Piece, Platform, Upload
 from channels.splitting import split
 
 MAX_PARTS = 40
-SEE_FILE = Words("\n… (the whole text is in the file above)", "\n……（全文见上方文件）")
+SEE_FILE = Words("\n… (whole in the attached file)", "\n……（全文见附件）")
 
 
 def pieces(content: Content, platform: Platform, blobs: Blobs, language: Language) -> list[Piece]:

@@ -33,12 +33,15 @@ def chat(
     import sys
 
     from bot.chat import chat
+    from bot.settings import NO_KEY, BadSettings
     from bot.startup import started
 
     if sys.stdin.isatty():
         import readline  # noqa: F401 - importing it gives input() editing and history
 
     home, settings = setting_up()
+    if not settings.has_model:
+        raise BadSettings(NO_KEY)
     with started(home, settings, "chat") as secrets:
         words = " ".join(text or ())
         result = asyncio.run(chat(home, settings, secrets, language(settings), words, as_json))
