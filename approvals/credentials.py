@@ -182,13 +182,14 @@ class Vault:
             raise Problem(ELSEWHERE.format(name=name, origin=origin_of(url), hosts=hosts))
         return credential
 
-    def touch(self, name: str, context: Context, url: str = "") -> Touch:
-        """For giving the credential to a command or, with a URL, sending it there."""
+    def touch(self, name: str, context: Context, url: str = "", command: str = "") -> Touch:
+        """For sending it to a URL or giving it to a command. A lasting yes covers only that use."""
         scope = context.scope
         credential = self.for_url(name, scope, url) if url else self.get(name, scope)
         note = (FOR_REQUEST if url else FOR_COMMAND).format(name=name, hosts=credential.where)
+        target = f"{name} {origin_of(url) if url else command}".strip()
         return Touch(
-            permission="credential.use", target=name, reads=bool(url), note=note[context.language]
+            permission="credential.use", target=target, reads=bool(url), note=note[context.language]
         )
 
     @contextmanager

@@ -135,6 +135,13 @@ def test_using_a_credential_asks_and_the_card_names_its_hosts(tmp_path):
         vault.touch("hub", context, "https://other.test/")
 
 
+def test_a_yes_for_one_use_is_no_yes_for_another(tmp_path):
+    vault, context = vault_with(tmp_path, TOKEN), context_in(tmp_path)
+    uses = {"url": "https://api.example.com/a"}, {"command": "gh pr list"}
+    targets = [vault.touch("hub", context, **use).target for use in uses]
+    assert targets == ["hub https://api.example.com", "hub gh pr list"]
+
+
 def test_a_lent_file_is_private_and_lasts_for_one_command(tmp_path):
     with vault_with(tmp_path, TOKEN, KUBE).lend(["hub", "kube"], OWNER_SCOPE) as loan:
         [path] = loan.files
