@@ -3,9 +3,12 @@
 import asyncio
 import io
 import logging
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Thread
 from typing import assert_never
 
 from approvals.credentials import Credential, Vault
@@ -28,6 +31,7 @@ EVIDENCE_CHARS = 2000
 SUMMARY_CHARS = 300
 
 CANNOT = Words("Cannot check: {why}", "无法检查：{why}")
+STUCK = Words("The file system does not answer.", "文件系统没有响应。")
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +44,7 @@ class Checker:
     vault: Vault
     secrets: Secrets
     retry_seconds: float = 1
+    _stuck: dict[str, Future[Reading]] = field(default_factory=dict, init=False)
 
     async def observe(
         self, inspection: Inspection, state: State, scope: Scope, keep: Path | None = None
@@ -89,7 +94,7 @@ class Checker:
 
         match check:
             case checks.DiskCheck():
-                return await asyncio.to_thread(machine.disk, check, self._path(check.path))
+                return await self._on_disk(check, lambda path: machine.disk(check, path))
             case checks.MemoryCheck():
                 return machine.memory(check)
             case checks.LoadCheck():
@@ -98,7 +103,7 @@ class Checker:
                 with self.vault.lend(check.credential, scope) as loan:
                     return await machine.command(check, self.folder, loan.env)
             case checks.LogCheck():
-                return await asyncio.to_thread(logs.errors, check, self._path(check.path), cursor)
+                return await self._on_disk(check, lambda path: logs.errors(check, path, cursor))
             case checks.TlsCheck():
                 return await network.certificate(check, self._path(check.ca) if check.ca else None)
             case checks.HttpCheck():
@@ -121,6 +126,28 @@ class Checker:
                     return await repos.new_issues(check, github, cursor)
             case _:
                 assert_never(check)
+
+    async def _on_disk(
+        self, check: checks.DiskCheck | checks.LogCheck, probe: Callable[[Path], Reading]
+    ) -> Reading:
+        """A dead mount holds a thread for ever: never one of the shared pool, and only one."""
+
+        def work() -> None:
+            try:
+                future.set_result(probe(self._path(check.path)))
+            except Exception as error:  # noqa: BLE001 - raised again where it is awaited
+                future.set_exception(error)
+
+        if check.key in self._stuck and not self._stuck[check.key].done():
+            raise Problem(STUCK)
+        future: Future[Reading] = Future()
+        future.set_running_or_notify_cancel()
+        Thread(target=work, daemon=True).start()
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            self._stuck[check.key] = future
+            raise
 
     def _path(self, written: str) -> Path:
         return self.folder / Path(written).expanduser()

@@ -92,7 +92,8 @@ def parse_inspection(name: str, text: str, source: object) -> Inspection:
         raise Problem(TOO_LARGE.format(path=source))
     before, *parts = re.split(r"(?m)^---[ \t\r]*$", text, maxsplit=2)
     framed = len(parts) == 2 and not before.strip()
-    fields = _load(before + parts[0], source) if framed else None
+    # No-break spaces come with text copied from a page, and no shell takes them for spaces.
+    fields = _load((before + parts[0]).replace("\xa0", " "), source) if framed else None
     if not isinstance(fields, dict):
         raise Problem(NO_FRONTMATTER.format(path=source))
     plan = check(Plan, fields, source)

@@ -223,6 +223,18 @@ async def test_no_error_is_lost_or_repeated_when_a_log_rotates_twice(tmp_path, w
     assert [count for _, count in track.trend[1:]] == [3, 0]
 
 
+async def test_a_read_that_hangs_is_not_started_again(tmp_path):
+    (tmp_path / "app.log").touch()
+    os.utime(tmp_path / "app.log", (1, 1))
+    watch = Watch(tmp_path, {"kind": "log", "path": "app.log", "timeout": 1})
+    await watch.run()
+    os.mkfifo(tmp_path / "app.log.1")
+    assert await watch.run() == ["new: Cannot check: It did not finish in 1 s."]
+    assert await watch.run() == []
+    assert "does not answer" in watch.changes[0].finding.symptom.summary.en
+    (tmp_path / "app.log.1").write_text("")
+
+
 async def test_a_flood_of_different_errors_is_bounded(tmp_path):
     lines = (f"ERROR {chr(0x4E00 + n)}\n" for n in range(MAX_KINDS + 50))
     (tmp_path / "app.log").write_text("".join(lines))

@@ -39,7 +39,7 @@ def test_a_file_is_read_with_its_text_as_written():
 
 def test_a_file_as_windows_saves_it_reads_the_same(tmp_path):
     (tmp_path / "inspections").mkdir()
-    text = "\n" + FILE.replace("kind: http", "Kind: HTTP").replace("\n", "\r\n")
+    text = "\n" + FILE.replace("kind: http", "Kind:\xa0HTTP").replace("\n", "\r\n")
     (tmp_path / "inspections/web.MD").write_bytes(text.encode("utf-8-sig"))
     assert load_inspection(tmp_path, "web") == parse(FILE)
     assert inspection_names(tmp_path) == ["web"]
