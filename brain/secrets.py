@@ -35,8 +35,12 @@ class Secrets:
     def mask_start(self, text: str) -> str:
         """For text still being written: also hold back an ending that may become a secret."""
         text = self.mask(text)
-        sizes = (n for v in self._values for n in range(4, len(v)) if text.endswith(v[:n]))
-        return text[: len(text) - max(sizes, default=0)]
+        for value in self._values:
+            at = text.find(value[:4], max(len(text) - len(value), 0))
+            while at >= 0 and not value.startswith(text[at:]):
+                at = text.find(value[:4], at + 1)
+            text = text[:at] if at >= 0 else text
+        return text
 
     def scrub(self, text: str) -> str:
         """Hide also what merely looks like a key. Too eager for files that are being edited."""

@@ -9,6 +9,7 @@ from bot.features import (
     jobs,
     memory,
     plugins,
+    profiles,
     repos,
     tools,
     voice,
@@ -23,6 +24,7 @@ def furnish(house: House) -> House:
     inspections.wire(house)
     delegate.wire(house)
     extensions.wire(house)
+    profiles.wire(house)
     repos.wire(house)
     voice.wire(house)
     api.wire(house)

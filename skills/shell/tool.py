@@ -63,7 +63,8 @@ def shell_tool(
         line = Touch(
             permission=f"shell.{access}", target=call.command, syntax="bash", reads=access == "read"
         )
-        return [line, *(vault.touch(name, context) for name in dict.fromkeys(call.credentials))]
+        names = dict.fromkeys(call.credentials)
+        return [line, *(vault.touch(name, context, command=call.command) for name in names)]
 
     async def run(call: Shell, context: Context) -> Result:
         access = await access_of(call)

@@ -4,8 +4,6 @@ from approvals.credentials import Credential
 from tests.skills.watching import Watch
 from tests.standins.github import REPO, TOKEN, GitHubApi
 
-pytest.importorskip("githubkit", exc_type=ImportError, reason="githubkit needs hishel<2")
-
 
 @pytest.fixture
 async def api():

@@ -1,0 +1,7 @@
+"""Repository profiles and maps."""
+
+from bot.house import House
+
+
+def wire(house: House) -> None:
+    pass
