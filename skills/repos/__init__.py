@@ -1,0 +1,1 @@
+"""The repositories that the owner has registered: manifests, profiles and maps."""
