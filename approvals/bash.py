@@ -24,7 +24,7 @@ MAX_WRAPPERS = 16
 _COMMANDS = ("command", "declaration_command", "unset_command", "test_command")
 _SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _KEYWORDS = ("{", "}", "!", "if", "then", "else", "elif", "do", "while", "until", "for", "case")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufeff]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ufeff\ud800-\udfff]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ def read_line(text: str) -> Line:
 
 def _guess(line: Line, text: str) -> None:
     """Take whatever stands between separators for a command."""
-    bare = re.sub(r"""\\\n|\$?["']|\\""", "", re.sub(r"\$\{?IFS\}?|,", " ", text))
+    bare = re.sub(r"""``|\\\n|\$?["']|\\""", "", re.sub(r"\$\{?IFS\}?|,", " ", text))
     for piece in dict.fromkeys(re.split(r"[;&|\n(){}`]", _CONTROL.sub("\n", bare))):
         words = tuple(dropwhile(lambda word: word in _KEYWORDS or "=" in word, piece.split()))
         if words:

@@ -18,6 +18,19 @@ _STRUCTURE = re.compile(
     r"|variable_assignments?|test_(command|operator)|(unary|binary)_expression|extglob_pattern"
     r"|translated_string|brace_expression"
 )
+# The grammar takes more for these than bash does.
+_SHAPES = {
+    "file_redirect": r"[0-9]*[<>&].*",
+    "heredoc_redirect": r"[0-9]*<<.*",
+    "herestring_redirect": r"[0-9]*<<<.*",
+    "variable_assignment": r"(?a:[A-Za-z_]\w*)[\[+=].*",
+    "simple_expansion": r"\s*\$\S+",
+    "heredoc_start": r"""[\w.-]+|\\\w+|'[\w. -]+'|"[\w. -]+\"""",
+    "heredoc_end": r"[\w. -]+",
+    "negated_command": r"![ \t].*",
+    "compound_statement": r"(\{[ \t\n]|\(\().*",
+    "command_substitution": r"(?!\s*`.*`\s*`).*",  # two in a row are read as one
+}
 _INERT = ("raw_string", "ansi_c_string", "comment", "heredoc_start", "heredoc_end")
 # Other forms of ${...} assign, or evaluate a value as code.
 _LOOKUP = re.compile(r"\$\{(#?\w+|[@*#?]|\w+(:?[-+?]|[#%/^,])[^`'\"(){}\\]*)\}")
@@ -88,7 +101,12 @@ def is_unclear(node: "Node") -> bool:
 
 def is_misread(node: "Node", source: bytes) -> bool:
     """Whether the grammar passed over text that means something to bash."""
-    if node.type == "``":
+    shape = _SHAPES.get(node.type)
+    if shape and not re.fullmatch(shape, text_of(node), re.S):
+        return not (
+            node.type == "simple_expansion" and node.parent and node.parent.type == "string"
+        )
+    if any(child.type == "``" for child in node.children):
         return True
     if node.type in _INERT:
         joined = node.start_byte and source[node.start_byte - 1] not in b" \t\n;&|"
@@ -112,8 +130,6 @@ def is_misread(node: "Node", source: bytes) -> bool:
         return bool(spills and node.parent and node.parent.type != "expansion")
     if node.type == "concatenation":
         return any(gaps)
-    if node.type == "command_substitution" and re.match(r"\s*`.*`\s*`", text_of(node), re.S):
-        return True  # two in a row are read as one
     if node.type in ("file_redirect", "herestring_redirect"):
         ends = (source[word.end_byte : word.end_byte + 1] for word in node.named_children)
         if any(after not in b" \t\n;&|<>)`" for after in ends):

@@ -23,6 +23,7 @@ RULES = (
 DENIED = r"""
 sh\red a
 sh""red a
+sh``red a
 sh\⏎red a
 $'\x73hred' a
 \shred a
@@ -185,6 +186,10 @@ git commit -m "fix: a (b) [c] {d} #1 100% $ ok"
 """
 ASKED = r"""
 x=1; ls
+ls -<<E ⏎E
+ls <<E⏎$x<(a `make`
+ls -2>&1
+!""ls
 git push origin --force
 ls > f
 ls >| f
