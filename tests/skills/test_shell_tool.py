@@ -73,7 +73,8 @@ async def test_folders_and_named_credentials_reach_a_command(home, tmp_path):
     vault.add(Credential(name="kube", kind="file", value="file-value ", env="KUBECONFIG"))
     tool, context = tool_in(home, [granted]), context_in(home)
     call = Shell(command=f"cat {granted}/a $KUBECONFIG; echo $GH_TOKEN", credentials=["gh", "kube"])
-    assert [touch.target for touch in await tool.touches(call, context)][1:] == ["gh", "kube"]
+    targets = [touch.target for touch in await tool.touches(call, context)]
+    assert targets[1:] == [f"gh {call.command}", f"kube {call.command}"]
     assert (await tool.run(call, context)).text == "granted file-value token-value\n"
     assert (await tool.run(Shell(command="echo $GH_TOKEN"), context)).text == "\n"
 
