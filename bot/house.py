@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from approvals.commands import commands as policy_commands
 from approvals.credentials import Vault
@@ -15,6 +16,7 @@ from bot.platforms import Platforms
 from bot.providers import provider
 from bot.settings import NO_KEY, Settings
 from brain.calls import Calls
+from brain.clock import Clock
 from brain.commands import Command, Status
 from brain.context import Briefer, Context, Recaller
 from brain.hub import Hub
@@ -53,7 +55,7 @@ class House:
         settings: Settings,
         secrets: Secrets,
         platforms: Platforms,
-        channels: Collection[str],
+        channels: list[str],
         language: Language,
     ) -> None:
         self.home, self.settings, self.secrets = home, settings, secrets
@@ -64,6 +66,8 @@ class House:
         self.commands: list[Callable[[Context], Iterable[Command]]] = []
         self.statuses: list[Status] = []
         self.services: list[Service] = []  # for `run` alone
+        self.skill_folders: list[Callable[[Context], Iterable[Path]]] = []  # before the owner's
+        self.probes: dict[str, Any] = {}  # the checks that plugins add to inspections
         self.closing = AsyncExitStack()
 
         self.blobs = Blobs(home / "threads" / "blobs")
@@ -86,6 +90,8 @@ class House:
         self.roster = Roster(store, platforms.audiences)
         self.owner = OwnerLine(self.threads, self.roster, platforms, store, chats, channels)
         warn = self.threads.warn = self.owner.warn
+        self.clock = Clock(home / "clock.db", settings.zone, warn)
+        self.services.append(self.clock.serve)
         self.courier = Courier(platforms, self.roster, self.blobs, secrets, self.owner.place, warn)
         self.clerk = Clerk(
             self.hub,

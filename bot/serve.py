@@ -44,13 +44,14 @@ async def serve(
 ) -> None:
     if not settings.has_model and not any(home.glob("inspections/*.md")):
         raise BadSettings(NO_KEY)
-    if not (platforms := Platforms(home, settings)):
-        raise BadSettings(NO_CHANNEL)
+    platforms = Platforms(home, settings)
     stop = asyncio.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     _allow_more_files()
     house = furnish(House(home, settings, secrets, platforms, list(platforms), language))
+    if not house.channels:
+        raise BadSettings(NO_CHANNEL)
     for channel in platforms:
         if code := house.roster.pairing_code(channel):
             print(PAIR.format(channel=channel, code=code)[language], flush=True)

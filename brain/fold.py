@@ -104,6 +104,7 @@ def _change(state: State, event: e.Event) -> None:
             state.compaction_for = None
             if event.history is not None:
                 state.history, state.briefs, state.prompt_tokens = list(event.history), {}, 0
+                state.floor_tokens = None
             if turn:
                 turn.briefed, turn.may_compact = False, event.history is not None
                 turn.repairs += 1
@@ -167,6 +168,8 @@ def _reply(state: State, event: e.ModelReplied) -> None:
     reply, turn = event.reply, state.turn
     item = Replied(blocks=reply.blocks, seq=event.seq)
     state.prompt_tokens = reply.usage.prompt + reply.usage.output
+    if state.floor_tokens is None:
+        state.floor_tokens = reply.usage.prompt
     state.usd += reply.usage.usd or 0
     text, calls = item.text, item.calls
     if reply.stop != "refusal" and (text or calls or reply.stop == "pause_turn"):

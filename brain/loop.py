@@ -19,7 +19,7 @@ from brain.ops import Message
 from brain.people import Requester
 from brain.prompt import Prompter
 from brain.settings import Limits
-from brain.state import Turn
+from brain.state import State, Turn
 from brain.thread import Thread
 from brain.words import Problem, Words
 
@@ -95,12 +95,7 @@ class Loop:
         steps = context.agent.max_steps or self.limits.max_steps
         if reached := endings.limit_reached(turn, self.limits, steps):
             return thread.record(endings.limited(thread, reached))
-        if (
-            self.compactor
-            and turn.may_compact
-            and context.agent.compacts
-            and self.compactor.due(state.prompt_tokens)
-        ):
+        if self._heavy(state) and turn.may_compact:
             await self._compact(thread, turn.requester)
         if not (model := self.models.get(name := state.model or context.agent.model)):
             raise Problem(NO_MODEL.format(name=name))
@@ -122,6 +117,12 @@ class Loop:
         else:
             thread.draft = ""
             thread.record(ModelReplied(reply=reply))
+
+    def _heavy(self, state: State) -> bool:
+        """Growth is required too, or a budget below what must be kept would compact every step."""
+        grown = state.prompt_tokens > 1.5 * (state.floor_tokens or 0)
+        due = self.compactor and self.compactor.due(state.prompt_tokens)
+        return bool(due and grown and state.opened.agent.compacts)
 
     def _remind(self, thread: Thread, turn: Turn, steps: int) -> None:
         last = thread.state.history[-1] if thread.state.history else None

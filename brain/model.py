@@ -116,10 +116,14 @@ class Paused(Problem):
     """No call may be made now. The turn stays open, and goes on when its thread is woken."""
 
 
+class Unusable(Problem):
+    """The model answered, but never in the shape asked for."""
+
+
 async def ask_json(
     model: Model, caller: Caller, system: str, text: str, shape: type[Shape]
 ) -> Shape:
-    """One question with a checked answer. Raises Problem once the attempts are used up."""
+    """One question with a checked answer. Raises Unusable once the attempts are used up."""
     request = Request(caller, system, [Said(text=text)], shape=shape)
     why = ""
     for _ in range(JSON_ATTEMPTS):
@@ -130,4 +134,4 @@ async def ask_json(
             why = "; ".join(f"{e['loc']}: {e['msg']}" for e in error.errors()[:5])
         hint = Said(text=f"[Answer with the JSON alone. Your last try was refused: {why}]")
         request = replace(request, history=[Said(text=text), hint])
-    raise Problem(NO_JSON.format(why=why))
+    raise Unusable(NO_JSON.format(why=why))

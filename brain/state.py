@@ -114,6 +114,7 @@ class State(_Part):
     prefix: str = ""
     briefs: dict[str, str] = {}
     prompt_tokens: int = 0
+    floor_tokens: int | None = 0  # of the first prompt after the last compaction
     usd: float = 0
     compaction_for: Requester | None = None
 

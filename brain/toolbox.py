@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 LONG_CHARS = 16_000
 EXCERPT_CHARS = 8_000
 OUTPUTS_KEPT = 100
-CATALOGUE_LINES = 60
+CATALOGUE_LINES = 50
 
 
 class UseTool(BaseModel):
@@ -79,10 +79,7 @@ class Toolbox:
 
     async def brief(self, context: Context) -> dict[str, str]:
         rare = [tool for tool in self._offered(context).values() if tool.rare]
-        lines = [_line(tool) for tool in rare[:CATALOGUE_LINES]]
-        if len(rare) > len(lines):
-            lines.append(f"{len(rare) - len(lines)} more: give use_tool a word to search for.")
-        return {"tools": "\n".join(lines)}
+        return {"tools": _catalogue(rare)}
 
     def find(self, call: Call, context: Context) -> tuple[Tool[Any], object]:
         name, given = call.name, call.input
@@ -101,7 +98,7 @@ class Toolbox:
             checked = tool.input.model_validate(given)
         except ValidationError as error:
             wrong = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            schema = f"\n{tool.spec.model_dump_json()}" if tool.rare else ""
+            schema = f"\n{_manual(tool)}" if tool.rare else ""
             raise BadCall(f"Invalid input. {wrong}{schema}") from None
         return Ready(tool, checked, tuple(await settled(tool.touches(checked, context))))
 
@@ -124,23 +121,40 @@ class Toolbox:
         def fits(tool: Tool[Any]) -> bool:
             if wanted is None:
                 return not tool.private
-            return any(fnmatchcase(tool.name, pattern) for pattern in wanted)
+            patterns = (p for p in wanted if not (tool.private and p.startswith("*")))
+            return any(fnmatchcase(tool.name, pattern) for pattern in patterns)
 
         return {t.name: t for source in self._sources for t in source(context) if fits(t)}
 
     async def _describe(self, wanted: UseTool, context: Context) -> str:
         tools = self._offered(context)
         if wanted.name in tools:
-            return tools[wanted.name].spec.model_dump_json()
+            return _manual(tools[wanted.name])
         word = wanted.name.casefold()
         near = [t for t in tools.values() if word in f"{t.name} {t.spec.description}".casefold()]
-        return "\n".join(map(_line, near[:CATALOGUE_LINES])) or "No tool matches."
+        return _catalogue(near) or "No tool matches."
 
 
 def failure(error: Exception) -> Result:
     if not isinstance(error, BadCall | Problem | OSError | ValueError):
         log.error("a tool failed", exc_info=error)
     return Result(text=str(error) or type(error).__name__, is_error=True)
+
+
+def _catalogue(tools: list[Tool[Any]]) -> str:
+    """Ours come first, so that no server can crowd them out."""
+    lines = [_line(tool) for tool in tools if not tool.source]
+    theirs = [_line(tool) for tool in tools if tool.source]
+    if theirs:
+        lines.append(fence("tool descriptions", "\n".join(theirs[:CATALOGUE_LINES])))
+    if len(theirs) > CATALOGUE_LINES:
+        lines.append(f"{len(theirs) - CATALOGUE_LINES} more: give use_tool a word to search for.")
+    return "\n".join(lines)
+
+
+def _manual(tool: Tool[Any]) -> str:
+    spec = tool.spec.model_dump_json()
+    return fence(tool.source, spec) if tool.source else spec
 
 
 def _line(tool: Tool[Any]) -> str:

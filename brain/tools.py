@@ -47,6 +47,7 @@ class Tool(Generic[Input]):
     repeatable: bool = False  # idempotent for a `context.call`, so it is rerun after a crash
     parallel: bool = False  # may run beside other calls although it does more than read
     abandon: Callable[[Context], None] | None = None  # ends what a crash left running
+    source: str = ""  # who wrote its description, if that is untrusted
     declared: ToolSpec | None = None  # for a tool whose schema comes from outside
 
     @cached_property

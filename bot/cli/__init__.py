@@ -1,5 +1,6 @@
 """The `guanjia` command. Exit status: 0 done, 1 failed, 2 usage or settings, 3 blocked."""
 
+import io
 import sys
 
 import typer
@@ -55,6 +56,8 @@ for commands in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale that lacks a character must not crash
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except Problem as problem:
