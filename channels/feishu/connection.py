@@ -45,18 +45,14 @@ class Connection:
         return DOWN.format(why=self._trouble) if self._trouble else CONNECTED
 
     async def run(
-        self,
-        prepare: Callable[[], Awaitable[None]],
-        opened: Callable[[], None],
-        handle: Callable[[Json], Awaitable[Json]],
+        self, opened: Callable[[], None], handle: Callable[[Json], Awaitable[Json]]
     ) -> None:
-        """`prepare` runs before each attempt, and `opened` before its first event."""
+        """`opened` is called before the first event of each connection."""
         pause, lost = 0.25, time.monotonic()
         try:
             while True:
                 began = time.monotonic()
                 try:
-                    await prepare()
                     async with self._open() as socket:
                         self._trouble = None
                         opened()

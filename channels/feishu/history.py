@@ -8,7 +8,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from brain.people import Place
@@ -27,6 +27,8 @@ MOST_TOPICS = 10  # in a chat; each costs a call
 ROUNDS_AN_HOUR = 6  # so that a flapping line cannot drain the quota
 HOLD_SECONDS = 1.5  # of the 3 that an event's acknowledgement may take
 
+Take = Callable[[Message, bool], Awaitable[None]]  # the flag: whether it was said in a group
+
 TOO_MANY = Words(
     "More than {count} messages reached {chat} while the bot was away. Only the latest were read.",
     "机器人离线期间，{chat} 收到的消息超过 {count} 条，只补读了最近的部分。",
@@ -39,7 +41,7 @@ class History:
         self._behind: dict[str, Place] = {}
         self._gap, self._level = asyncio.Event(), asyncio.Event()
         self._gaps = 0
-        self._probed = False
+        self.probed = False  # whether it is known if a group's other messages come
 
     def fell_behind(self, places: list[Place]) -> None:
         chats = (Place(chat=place.chat, group=place.group) for place in places)
@@ -67,17 +69,17 @@ class History:
 
     async def probe(self, place: Place) -> None:
         """Without the scope for it, a group's other messages just fail to come. A read tells."""
-        if not self._probed:
-            self._probed = True
+        if not self.probed:
+            self.probed = True
             with suppress(Refused, RetryLater):
                 await self._list("chat", place.chat_id, int(self._clock() * 1000))
 
-    async def run(self, intake: Intake, take: Callable[[Message, bool], None]) -> None:
+    async def run(self, intake: Intake, take: Take) -> None:
         rounds: deque[float] = deque([float("-inf")], ROUNDS_AN_HOUR)
         while True:
             await self._gap.wait()
             if len(rounds) == ROUNDS_AN_HOUR:
-                await asyncio.sleep(max(0, rounds[0] + 3600 - time.monotonic()))
+                await self._rest(rounds[0] + 3600 - time.monotonic())
             self._gap.clear()
             rounds.append(time.monotonic())
             pause = 0.0
@@ -89,15 +91,19 @@ class History:
                     pause = max(pause, getattr(error, "seconds", None) or len(rounds) ** 2 / 4)
             self._level.set()
             if pause:
-                await asyncio.sleep(pause)
+                await self._rest(pause)
                 self._gap.set()
 
-    async def _catch_up(
-        self, place: Place, intake: Intake, take: Callable[[Message, bool], None]
-    ) -> None:
+    async def _rest(self, seconds: float) -> None:
+        """Meanwhile new messages do not wait for the old."""
+        if seconds > 0:
+            self._level.set()
+            await asyncio.sleep(seconds)
+
+    async def _catch_up(self, place: Place, intake: Intake, take: Take) -> None:
         gaps, now = self._gaps, int(self._clock() * 1000)
         since = max(self._state.get("mark", place.chat), now - LOOK_BACK_MS)
-        self._probed |= place.group
+        self.probed |= place.group
         missed = []
         with suppress(Refused):  # the bot has left, or may not read there
             missed = await self._list("chat", place.chat_id, since)
@@ -108,7 +114,7 @@ class History:
                     missed += await self._list("thread", thread, since)
         for message in sorted(missed, key=lambda message: message.milliseconds):
             if message.by_person and not message.item.get("deleted"):
-                take(message, place.group)
+                await take(message, place.group)
         if gaps == self._gaps:
             del self._behind[place.chat]
             self.passed(place, max((message.milliseconds for message in missed), default=since))

@@ -88,12 +88,20 @@ class Message:
 
     def read(self, without: str = "") -> tuple[str, tuple[Attachment, ...]]:
         """The text, with names for mentions and none for the user `without`, and the files."""
-        kind, content = self["msg_type"], self._content()
         if self.item.get("deleted"):
             return "[recalled]", ()
-        if kind == "image" and "image_key" in content:
+        try:
+            content = json.loads(self.item["body"]["content"])
+            # Half of an emoji, cut by some client, could not be stored.
+            content = json.loads(json.dumps(content, ensure_ascii=False).encode(errors="replace"))
+            return self._read(self["msg_type"], content, without)
+        except (AttributeError, KeyError, TypeError, ValueError):  # a forward's is not even JSON
+            return f"[{self['msg_type']}]", ()
+
+    def _read(self, kind: str, content: Json, without: str) -> tuple[str, tuple[Attachment, ...]]:
+        if kind == "image":
             return "", (self._image(content["image_key"]),)
-        if kind in _FILES and "file_key" in content:
+        if kind in _FILES:
             file = Attachment(
                 kind="voice" if kind == "audio" else "file",
                 name=content.get("file_name") or _FILES[kind],
@@ -105,12 +113,6 @@ class Message:
         text = _post(content) if kind == "post" else content.get("text") or ""
         images = tuple(map(self._image, _IMAGE.findall(text))) if kind == "post" else ()
         return self._named(_IMAGE.sub("", text) if images else text, without).strip(), images
-
-    def _content(self) -> Json:
-        try:
-            return dict(json.loads(self.item["body"]["content"]))
-        except (KeyError, TypeError, ValueError):  # a forward's content is not JSON
-            return {}
 
     def _image(self, key: str) -> Attachment:
         return Attachment(

@@ -32,6 +32,7 @@ from channels.platform import (
     Intake,
     Piece,
     Progress,
+    RetryLater,
     Sender,
     Upload,
 )
@@ -53,7 +54,7 @@ class Feishu:
     ) -> None:
         self._app = settings.app_id
         self._intake: Intake | None = None
-        self._bot = ""
+        self._asking = asyncio.Lock()
         self._state = State(folder)
         self._api = Api(settings, self._warn)
         self._names = Names(self._api)
@@ -73,9 +74,11 @@ class Feishu:
             written_to = (Place(chat=f"feishu:{chat}") for chat in self._state.all("dm").values())
             self._history.fell_behind([*intake.places("feishu"), *written_to])
 
+        with suppress(Refused, RetryLater):  # an unpublished app must connect before it has a bot
+            await self._own_id()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._history.run(intake, partial(self._take, intake)))
-            await self._connection.run(self._identify, opened, partial(self._handle, intake))
+            await self._connection.run(opened, partial(self._handle, intake))
 
     async def close(self) -> None:
         await asyncio.gather(*self._presses, return_exceptions=True)
@@ -93,12 +96,12 @@ class Feishu:
 
     # Receiving
 
-    async def _identify(self) -> None:
-        """Kept on disk, so that the bot can still listen when the quota is spent."""
-        self._bot = self._state.get("bot", self._app) or ""
-        if not self._bot:
-            self._bot = (await self._api.call("GET", "bot/v3/info"))["bot"]["open_id"]
-            self._state.put("bot", self._app, self._bot)
+    async def _own_id(self) -> str:
+        async with self._asking:
+            if not self._state.get("bot", self._app):
+                info = await self._api.call("GET", "bot/v3/info")
+                self._state.put("bot", self._app, info["bot"]["open_id"])
+        return str(self._state.get("bot", self._app))
 
     async def _handle(self, intake: Intake, envelope: Json) -> Json:
         header, event = envelope.get("header", {}), envelope.get("event", {})
@@ -108,12 +111,13 @@ class Feishu:
             self._state.put("tenant", "", header.get("tenant_key"))
             message, group = Message.from_event(event), event["message"]["chat_type"] != "p2p"
             await self._history.in_order(message.place(group))
-            self._take(intake, message, group)
+            await self._take(intake, message, group)
         return {}
 
-    def _take(self, intake: Intake, message: Message, group: bool) -> None:
-        incoming = message.incoming(group, self._bot)
+    async def _take(self, intake: Intake, message: Message, group: bool) -> None:
+        incoming = message.incoming(group, await self._own_id())
         place = incoming.place
+        self._history.probed |= group and not message.item.get("mentions")
         update: Json = {"title": self._names.known(place.chat_id)}
         # A file or a forward cannot mention the bot, so people send it and then ask about it.
         last = self._last.get(place.key)

@@ -2,12 +2,13 @@
 
 import mimetypes
 from collections.abc import Callable
+from contextlib import suppress
 
 from brain.values import Json
 from brain.words import Words
 from channels.feishu.api import Api
-from channels.feishu.cards import dumps
-from channels.feishu.errors import ANCHOR_GONE, Refused
+from channels.feishu.cards import dumps, post
+from channels.feishu.errors import ANCHOR_GONE, FILTERED, Refused
 from channels.platform import Envelope, Undeliverable, Upload
 
 IMAGE_BYTES, FILE_BYTES = 10 << 20, 30 << 20
@@ -25,15 +26,17 @@ class Sending:
     def __init__(self, api: Api, found_chat: Callable[[str, str], None]) -> None:
         self._api, self._found_chat = api, found_chat
 
-    async def send(self, to: Envelope, *forms: Form) -> str:
+    async def send(self, to: Envelope, form: Form, *simpler: Form) -> str:
         """All attempts share `to.key`, which Feishu lets through once an hour."""
-        for form in forms[:-1]:
-            try:
-                return await self._place(to, form)
-            except Refused as error:
-                if not error.of_form:
-                    raise
-        return await self._place(to, forms[-1])
+        try:
+            return await self._place(to, form)
+        except Refused as error:
+            if error.of_form and simpler:
+                return await self.send(to, *simpler)
+            if error.code in FILTERED:  # or whoever asked would wait for ever
+                with suppress(Refused):
+                    await self._place(to, ("post", post(error.words[to.language])))
+            raise
 
     async def _place(self, to: Envelope, form: Form) -> str:
         body = {"msg_type": form[0], "content": dumps(form[1]), "uuid": to.key}

@@ -135,13 +135,20 @@ async def test_a_passing_error_is_for_delivery_to_retry(rig, code, status, reset
 
 @pytest.mark.parametrize(
     ("code", "status", "cause"),
-    [(230002, 400, "may not write"), (230028, 400, "content filter"), (230006, 200, "no bot")],
+    [(230002, 400, "may not write"), (230006, 200, "no bot")],
 )
 async def test_a_lasting_error_names_its_cause_and_is_not_retried(rig, code, status, cause):
     rig.server.fail("POST", code, status=status, times=9)
     with pytest.raises(Undeliverable, match=cause):
         await rig.platform.send(rig.to(), Markdown(text="x"))
     assert len(rig.server.calls) == 1
+
+
+async def test_whoever_asked_hears_that_the_filter_blocked_the_answer(rig):
+    rig.server.fail("POST", 230028)
+    with pytest.raises(Undeliverable):
+        await rig.send(Markdown(text="13800138000"))
+    assert ["content filter" in text for text in rig.texts()] == [True]
 
 
 async def test_a_revoked_token_is_replaced(rig):

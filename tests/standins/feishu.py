@@ -85,7 +85,7 @@ class Feishu(Chat):
         self.groups = {self.GROUP: "Team", self.OTHER_GROUP: "Others"}
         self.members = {self.GROUP: people[:4], self.OTHER_GROUP: people}
         self.external = set()  # users of another organisation
-        self.withheld = set()  # scopes that were not granted
+        self.scopes, self.withheld = set(), set()  # those that calls need; those not granted
         self.callbacks = True  # whether card.action.trigger is subscribed
         self.reachable = True  # whether a long connection can be made
         self.quota = 10_000
@@ -131,6 +131,7 @@ class Feishu(Chat):
             ("GET drive/v2/permissions/{id}/public", "docs:permission.setting:read", self._link),
         ]:
             method, path = route.split()
+            self.scopes.add(scope)
             self.app.router.add_route(method, f"/open-apis/{path}", self._guarded(scope, handler))
 
     async def __aexit__(self, *_):
