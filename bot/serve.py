@@ -42,7 +42,8 @@ PAIR = Words(
 async def serve(
     home: Path, settings: Settings, secrets: Secrets, language: Language, trouble: Words | None
 ) -> None:
-    if not settings.has_model and not any(home.glob("inspections/*.md")):
+    scheduled = any(home.glob("inspections/*.md")) or (home / "clock.db").exists()
+    if not settings.has_model and not scheduled:  # checks and reminders need no model
         raise BadSettings(NO_KEY)
     platforms = Platforms(home, settings)
     stop = asyncio.Event()

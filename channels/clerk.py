@@ -140,6 +140,8 @@ class Clerk:
             whole = await patiently(lambda: platform.complete(message))
         except (Problem, RetryLater) as error:
             whole, trouble = message, f"\n[What it quotes or links could not be read: {error}]"
+        if whole.title != message.title:
+            self.roster.rename(thread.place, whole.title)
         attached, images = await self.unpacker.unpack(platform, whole, thread.workspace)
         op = Message(
             key=key_of(message),

@@ -132,6 +132,10 @@ class Courier:
                     ref = await platform.edit(to, copy.ref, piece)
                 else:
                     ref = await platform.send(to, piece)
+                if outgoing.to == OWNER_DM and not self._roster.knows(place):
+                    # A platform may learn a direct chat's real id only from the first send to it.
+                    learnt = await self._owner_dm()
+                    place = learnt if learnt.channel == place.channel else place
                 done = number == len(parts) - 1
                 thread.record(Delivered(outgoing=outgoing.id, done=done, place=place, ref=ref))
         if outgoing in state.outbox:  # it held nothing that can be shown

@@ -119,6 +119,7 @@ class Desk:
                 "addressed": any(part.addressed for part in parts),
                 "excerpts": tuple(dict.fromkeys(e for part in parts for e in part.excerpts)),
                 "attachments": tuple(dict.fromkeys(a for part in parts for a in part.attachments)),
+                "quotes": next((part.quotes for part in parts if part.quotes), ""),
                 "linger": 0,
             }
         )

@@ -79,6 +79,9 @@ class Roster:
         row = self._db.execute("select title from chats where address = ?", [place.chat]).fetchone()
         return (row and row[0]) or place.chat
 
+    def rename(self, place: Place, title: str) -> None:
+        self._db.execute("update chats set title = ? where address = ?", [title, place.chat])
+
     def disable(self, place: Place) -> bool:
         """Returns False where the settings list the group, and so keep it enabled."""
         self._db.execute("update chats set enabled = 0 where address = ?", [place.chat])

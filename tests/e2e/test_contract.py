@@ -191,6 +191,17 @@ async def test_a_member_in_a_dm_is_asked_for_in_the_owners_dm(world):
     assert not any(m.buttons for m in chat.shown(chat.dm(chat.MEMBER)))
 
 
+async def test_the_owner_may_type_the_answer_as_their_first_message(world):
+    bot, claude, chat = world
+    claude.script(append("x"), say("finished"))
+    chat.say(chat.MEMBER, "please do it")
+    await chat.card(chat.dm(chat.OWNER))
+    await bot.quiet()
+    chat.say(chat.OWNER, "yes")
+    await chat.showing(chat.dm(chat.MEMBER), "finished")
+    assert logged(bot) == ["x"]
+
+
 async def test_the_owners_rules_do_not_serve_members(world):
     bot, claude, chat = world
     rules = [{"permission": "shell.*", "pattern": "touch *", "action": "allow"}]
