@@ -38,6 +38,7 @@ from channels.desk import Desk
 from channels.owner import OwnerLine
 from channels.roster import Roster
 from channels.store import Inbox, open_store
+from memory.keeper import Keeper
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +91,7 @@ class House:
         self.roster = Roster(store, platforms.audiences)
         self.owner = OwnerLine(self.threads, self.roster, platforms, store, chats, channels)
         warn = self.threads.warn = self.owner.warn
+        self.memory = Keeper(home, secrets, settings.zone, settings.memory)
         self.clock = Clock(home / "clock.db", settings.zone, warn)
         self.services.append(self.clock.serve)
         self.courier = Courier(platforms, self.roster, self.blobs, secrets, self.owner.place, warn)
