@@ -33,16 +33,18 @@ NO_NOTES = Words("{path} holds no Markdown files.", "{path} 里没有 Markdown �
 
 def _year_first(at: object) -> object:
     """2025/3/8 9:05 is as clear as ISO. 3/8/2025 is not, and is refused."""
-    if not isinstance(at, str):
+    if not isinstance(at, str) or at.isdecimal():  # seconds since 1970
         return at
+    if not at.strip():
+        return None
     if not (match := re.fullmatch(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?[ T]?(.*)", at.strip())):
-        return at.strip() or None
+        raise ValueError("write the year first, as in 2025-03-08 09:05")
     day = f"{match[1]}-{match[2]:0>2}-{match[3]:0>2}"
     return f"{day}T{re.sub(r'^(?=.:)', '0', match[4])}" if match[4] else day
 
 
 class Line(Frozen):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     text: str = Field(max_length=MAX_CHARS)
     id: str | None = None
@@ -115,8 +117,9 @@ def pieces(text: str) -> Iterator[str]:
         piece = ""
         for line in body.split("\n"):
             for part in textwrap.wrap(line, PIECE_CHARS) if len(line) > PIECE_CHARS else [line]:
-                if piece.strip() and len(piece) + len(part) > PIECE_CHARS:
-                    yield heading + piece.strip()
+                if len(piece) + len(part) > PIECE_CHARS:
+                    if piece.strip():
+                        yield heading + piece.strip()
                     piece = ""
                 piece += f"{part}\n"
         if piece.strip():

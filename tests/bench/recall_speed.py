@@ -10,6 +10,7 @@ import sys
 import time
 from dataclasses import replace
 from datetime import UTC, timedelta
+from functools import cache
 from itertools import count, islice
 from pathlib import Path
 from statistics import quantiles
@@ -55,7 +56,11 @@ def main(folder, size, home):
     timed("search", recall.search, queries)
     timed("automatic recall", recall.unasked, queries)
     recall.embeddings.load(download=False)
-    if recall.embed():
+    if meaning := recall.embeddings.meaning:
+        encode, meaning.encode = meaning.encode, cache(meaning.encode)  # the texts repeat
+        while recall.embed(2000):
+            pass
+        meaning.encode = encode
         timed("search with embeddings", recall.search, queries)
 
 

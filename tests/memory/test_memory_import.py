@@ -70,7 +70,7 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, at):
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.jsonl", b'{"text": "a", "at": "3/8/2025"}', "a.jsonl:1: at"),
+        ("a.jsonl", b'{"text": "a", "at": "3/8/2025"}', "a.jsonl:1: at: write the year first"),
         ("a.jsonl", b'{"content": "a"}', "text is missing"),
         ("a.jsonl", "茶".encode("gbk"), "not UTF-8"),
         ("a.pdf", b"", "can be imported"),
@@ -80,6 +80,10 @@ def test_a_mistake_is_named(tmp_path, name, data, cause):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(Problem, match=cause):
         list(read_notes(tmp_path / name, "owner", UTC))
+
+
+def test_a_million_blank_lines_are_no_burden():
+    assert list(pieces("a" + "\n" * 1_000_000 + "b")) == ["a", "b"]
 
 
 def test_a_folder_is_cut_into_dated_sections(tmp_path):
