@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from memory.meaning import Encode
     from memory.segmenter import Segmenter
 
-SEEDS = 80
+SEEDS, SEEDS_WITH_MEANING = 80, 50  # the model brings candidates of its own, and takes time
 UNASKED_SEEDS, UNASKED_HITS = 12, 3
 
 
@@ -47,7 +47,7 @@ class Recall:
     ) -> list[Hit]:
         """`groups` adds them to the owner's scope, and to no other. `used` counts a use of each."""
         search = self.begin(scope, query, groups)
-        rows, signals = self.weigh(search, max(SEEDS, limit))
+        rows, signals = self.weigh(search, limit)
         grounds = (
             signals[name] for name in ("window", "kin", "date", "meaning") if name in signals
         )
@@ -116,8 +116,9 @@ class Recall:
         moment = self._clock().astimezone(self._zone)
         return Search(self._store.index, shelves, query, moment, self._cut)
 
-    def weigh(self, search: Search, seeds: int = SEEDS) -> tuple[list[Row], Signals]:
+    def weigh(self, search: Search, limit: int = 10) -> tuple[list[Row], Signals]:
         """The shortlist and its signals. A first, rough ranking says where else to look."""
+        seeds = max(limit, SEEDS_WITH_MEANING if self.embeddings.meaning else SEEDS)
         ranks, index = search.candidates(seeds), self._store.index
         rows = search.rows(ranks)
         first = [row for row in rows if ranks.get(row.n, seeds) < 15]
