@@ -108,7 +108,7 @@ class House:
 
         names = {role: getattr(model, "name", role) for role, model in self.provider.items()}
         own = Conversation(
-            self.hub, self.roster, settings.zone, names, self.all_commands, self.statuses
+            self.hub, self.roster, platforms, settings.zone, names, self.all_commands, self.statuses
         )
         self.add_commands(*own.commands(), *policy_commands(self.policy))
         self.briefers += [self.toolbox.brief, self.vault.brief]

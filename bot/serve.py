@@ -84,7 +84,7 @@ async def _settle_in(house: House) -> None:
     await house.sandbox.fault()  # so that the first command need not wait for the probe
     context = house.owner.notices.context(OWNER)
     commands = {command.name: command.help for command in house.all_commands(context)}
-    for platform in house.platforms.values():
+    for platform in list(house.platforms.values()):
         if menu := getattr(platform, "menu", None):
             with suppress(Problem, RetryLater):
                 await menu(commands)

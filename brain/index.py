@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from sqlite_utils import Database, Migrations
 
 from brain.people import Place, Scope
+from brain.sqlite import Database, Migrations
 from brain.state import State
 from brain.storage import open_database
 from brain.values import Frozen

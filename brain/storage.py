@@ -15,7 +15,7 @@ from brain.values import new_id
 from brain.words import Problem, Words
 
 if TYPE_CHECKING:
-    from sqlite_utils import Database, Migrations
+    from brain.sqlite import Database, Migrations
 
 NEWER = Words(
     "{path} was written by a newer guanjia, and is left untouched. Please upgrade.",
@@ -57,7 +57,7 @@ def open_database(path: Path, migrations: "Migrations", *, durable: bool = True)
 
     The connection may move between threads, but only one may use it at a time.
     """
-    from sqlite_utils import Database
+    from brain.sqlite import Database
 
     path.parent.mkdir(parents=True, exist_ok=True)
     database = Database(sqlite3.connect(path, timeout=30, check_same_thread=False))

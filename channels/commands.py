@@ -16,6 +16,7 @@ from brain.thread import Thread
 from brain.values import now, settled
 from brain.words import Problem, Words, age
 from channels import answers, typed
+from channels.platform import Platform
 from channels.roster import Roster
 
 LISTED = 15
@@ -67,6 +68,7 @@ NOT_DISABLED = Words(
 class Conversation:
     hub: Hub
     roster: Roster
+    platforms: Mapping[str, Platform]
     zone: tzinfo
     models: Mapping[str, str]  # the names that /model takes, and what each stands for
     everything: Callable[[Context], Iterable[Command]]
@@ -131,7 +133,9 @@ class Conversation:
             usd=state.usd,
             asks=len(self._asks(context)),
         )
-        statuses = self.statuses if context.requester.role == "owner" else ()
+        statuses = self.statuses
+        if context.scope != OWNER_SCOPE:  # the others name the owner's files and servers
+            statuses = [self.platforms[context.place.channel].status]
         others = [await settled(status()) for status in statuses]
         return "\n".join(words[context.language] for words in [own, *others] if words)
 

@@ -8,12 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sqlite_utils import Database
-
 from brain.context import Agent
 from brain.events import Judged, Posted, Signal
 from brain.people import OWNER_DM, OWNER_SCOPE, Place
 from brain.posts import Plain, Post
+from brain.sqlite import Database
 from brain.thread import Thread
 from brain.threads import Threads
 from brain.values import now

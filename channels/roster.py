@@ -4,9 +4,8 @@ import secrets
 import time
 from collections.abc import Mapping
 
-from sqlite_utils import Database
-
 from brain.people import Place, Requester, Role
+from brain.sqlite import Database
 from channels.platform import Audience, Incoming, Sender
 
 CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"

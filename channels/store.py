@@ -4,9 +4,8 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from sqlite_utils import Database, Migrations
-
 from brain.secrets import Secrets
+from brain.sqlite import Database, Migrations
 from brain.storage import open_database
 from channels.platform import Incoming
 

@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from sqlite_utils import Database, Migrations
-
+from brain.sqlite import Database, Migrations
 from brain.storage import open_database
 from brain.values import Json
 
