@@ -1,7 +1,36 @@
 """Subagents and coding harnesses."""
 
+from typing import Any
+
 from bot.house import House
+from brain.context import Context
+from brain.tools import Tool
+from skills.delegate.children import Children, is_child
+from skills.delegate.coder import Coder
+from skills.delegate.delegation import MODEL, Delegation
+from skills.delegate.managing import Manager
+from skills.delegate.progress import Progress
+from skills.delegate.results import Finisher
 
 
-def wire(house: House) -> None:
-    pass
+def wire(house: House) -> Delegation:
+    """Returns the door for features that delegate from code, or that name repositories."""
+
+    async def memories(context: Context, query: str) -> str:
+        return "\n".join([await recall(context, query, ()) for recall in house.recallers])
+
+    home, settings = house.home.resolve(), house.settings.delegate
+    children = Children(house.hub, settings.wait_seconds)
+    delegation = Delegation(children, settings, home, house.background, memories)
+    manager, coder = Manager(delegation), Coder(house.threads, settings, home)
+    for_parents: list[Tool[Any]] = [delegation.tool, manager.tool]
+    finisher = Finisher(house.threads, house.blobs, house.secrets)
+    for_children: list[Tool[Any]] = [coder.tool, finisher.tool]
+    house.tools.append(lambda context: for_children if is_child(context.agent) else for_parents)
+    house.models[MODEL] = coder
+    house.briefers.append(delegation.brief)
+    house.statuses.append(manager.problems)
+    house.add_commands(manager.command)
+    house.threads.watchers.append(Progress(house.threads, coder.release).watch)
+    house.closing.push_async_callback(coder.close)
+    return delegation
