@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from brain.checking import check
 from brain.fence import disarm
+from brain.frontmatter import split_frontmatter
 from brain.items import Item, Replied, Said
 from brain.storage import read_text
 from brain.values import Section
@@ -61,24 +62,18 @@ def definitions(folder: Path, taken: Collection[str]) -> dict[str, Definition | 
 
 
 def _load(path: Path, taken: Collection[str]) -> Definition:
-    import yaml
-    from frontmatter import YAMLHandler
-
     name = path.stem.lower()
     if name in taken or not re.fullmatch(r"[\w-]{1,40}", name):
         raise Problem(BAD_NAME.format(path=path, taken=", ".join(taken)))
     try:
         if path.stat().st_size > MAX_BYTES:
             raise Problem(TOO_LARGE.format(path=path))
-        head, role = YAMLHandler().split(read_text(path).strip())
-        fields = yaml.load(head, yaml.BaseLoader)
-    except (OSError, yaml.YAMLError, RecursionError) as error:
-        raise Problem(UNREADABLE.format(path=path, why=error)) from None
-    except ValueError:
-        raise Problem(INCOMPLETE.format(path=path)) from None
-    if not isinstance(fields, dict) or not role.strip():
+        fields, role = split_frontmatter(read_text(path), path)
+    except OSError as error:
+        raise Problem(UNREADABLE.format(path=path, why=error.strerror)) from None
+    if not fields or not role.strip():
         raise Problem(INCOMPLETE.format(path=path))
-    checked = check(Head, {k.lower().replace("-", "_"): v for k, v in fields.items()}, path)
+    checked = check(Head, fields, path)
     return Definition(**dict(checked), name=name, role=role.strip())
 
 

@@ -104,6 +104,14 @@ class Delegation:
     def tool(self) -> Tool[Delegate]:
         return Tool("delegate", Delegate, self.touches, self.run, repeatable=True, parallel=True)
 
+    @property
+    def folder(self) -> Path:
+        """For worktrees. Outside the home, which the sandbox can then hide whole."""
+        folder = self.settings.folder or self.home.with_name(f"{self.home.name}-coding")
+        if (folder := folder.expanduser().resolve()).is_relative_to(self.home):
+            raise Problem(worktree.NO_ROOM.format(folder=folder))
+        return folder
+
     async def touches(self, call: Delegate, context: Context) -> list[Touch]:
         if call.agent not in HARNESSES:
             await self._definition(call.agent)
@@ -196,7 +204,7 @@ class Delegation:
         approved: tuple[tuple[str, str], ...] = ()
         if call.repo:
             folder = self._repository(call, context).path.resolve()
-            approved = _within("file.read", folder)
+            approved = within("file.read", folder)
             given.append(f"[The files are in {folder}. Use read_file, grep and glob there.]")
         agent = Agent(
             name=found.name,
@@ -218,18 +226,14 @@ class Delegation:
             tools=(ACT, FINISH),
             compacts=False,
             max_steps=MAX_ACTIONS,
-            approved=(*_within("file.read", job.tree), *_within("file.write", job.tree), *tests),
+            approved=(*within("file.read", job.tree), *within("file.write", job.tree), *tests),
             data={"coding": job.model_dump(mode="json")},
         )
         return agent, ""
 
     async def _job(self, call: Delegate, context: Context) -> Job:
-        # Outside the home, so that the sandbox can hide all of that, and no tool finds its .env.
-        folder = self.settings.folder or self.home.with_name(f"{self.home.name}-coding")
-        if (folder := folder.expanduser().resolve()).is_relative_to(self.home):
-            raise Problem(worktree.NO_ROOM.format(folder=folder))
         repository = self._repository(call, context)
-        return await worktree.plan(id_from(context.call), call.agent, repository, folder)
+        return await worktree.plan(id_from(context.call), call.agent, repository, self.folder)
 
     def _repository(self, call: Delegate, context: Context) -> Repository:
         if context.requester.role != "owner":
@@ -249,5 +253,6 @@ class Delegation:
         return review
 
 
-def _within(permission: str, folder: Path) -> tuple[tuple[str, str], ...]:
+def within(permission: str, folder: Path) -> tuple[tuple[str, str], ...]:
+    """For `Agent.approved`."""
     return (permission, exactly(str(folder))), (permission, f"{exactly(str(folder))}/*")
