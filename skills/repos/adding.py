@@ -15,6 +15,7 @@ from skills.repos.tree import pin
 
 CLONE_SECONDS = 900
 
+NO_SOURCE = Words("Give a folder or a URL.", "请给出文件夹或 URL。")
 NOT_A_CHECKOUT = Words("{path} is not a git checkout: {why}", "{path} 不是 git 工作目录：{why}")
 NOT_THE_TOP = Words(
     "{path} lies inside the checkout {top}. Add that instead.",
@@ -33,23 +34,29 @@ _GITHUB = re.compile(
 )
 
 
-def locate(source: str) -> Path | str:
+def locate(source: str, here: Path) -> Path | str:
     """The folder or the URL that a person means."""
-    source = source.strip()
+    if not (source := source.strip()):
+        raise Problem(NO_SOURCE)
     if _SECRET.match(source):
         raise Problem(HOLDS_SECRET)
-    return source if _URL.match(source) else Path(source).expanduser().resolve()
+    return source if _URL.match(source) else (here / Path(source).expanduser()).resolve()
 
 
 def name_for(source: Path | str) -> str:
     return re.split(r"[/:]", str(source).rstrip("/"))[-1].removesuffix(".git")
 
 
-async def add(registry: Registry, source: Path | str, name: str) -> Repo:
-    """`source` comes from `locate`. The manifest is written last, so a failure adds nothing."""
-    folder = registry.folder(name)
+def vacancy(registry: Registry, name: str) -> Path:
+    """The folder for a new repository. Asked early, so that no clone or card is in vain."""
     if name.casefold() in map(str.casefold, registry.names()):
         raise Problem(EXISTS.format(name=name))
+    return registry.folder(name)
+
+
+async def add(registry: Registry, source: Path | str, name: str) -> Repo:
+    """`source` comes from `locate`. The manifest is written last, so a failure adds nothing."""
+    folder = vacancy(registry, name)
     path = await (_checkout(source) if isinstance(source, Path) else _clone(source, folder))
     remote = await try_git(path, "config", "remote.origin.url")
     on_github = _GITHUB.fullmatch(remote.output.strip())

@@ -16,7 +16,7 @@ from skills.repos.terms import overlap, terms
 from skills.repos.tree import Tree
 
 MIN_QUOTE = 12  # characters; a shorter one is found anywhere
-MAX_DOCS = 200
+MAX_DOCS, DOC_CHARS = 200, 200_000
 SAME = 0.75  # of a claim's terms in one passage, for the passage to say it
 PASSAGE = 2  # sentences
 
@@ -69,7 +69,7 @@ async def judge(
 ) -> list[Judged]:
     """Shows that the evidence exists. Whether it bears the claim out is for the owner to say."""
     docs = docs_in(tree.blobs)
-    texts = [await tree.read(path) for path in docs[:MAX_DOCS]]
+    texts = [(await tree.read(path))[:DOC_CHARS] for path in docs[:MAX_DOCS]]
     said = await asyncio.to_thread(passages, texts)
     judged: list[Judged] = []
     kept: list[set[str]] = []

@@ -41,6 +41,10 @@ REPLACED = Words(
     "The draft of {name} has been replaced since you saw it. Read the new one first.",
     "{name} 的草稿在你看过之后已被替换，请先查看新草稿。",
 )
+HEADING = Words(
+    "Repository {name} at {commit}, {files} files.",
+    "仓库 {name}，提交 {commit}，共 {files} 个文件。",
+)
 NOTHING_NEW = Words("No fact passed the checks.", "没有条目通过检查。")
 RISKY = Words(" (high risk)", "（高风险）")
 RETIRES = Words(
@@ -173,6 +177,12 @@ def draft_of(repo: Repo) -> Draft | None:
     return check(Draft, read_json(path), path) if path.exists() else None
 
 
+def pending(repo: Repo) -> Draft:
+    if draft := draft_of(repo):
+        return draft
+    raise Problem(NO_DRAFT.format(name=repo.name))
+
+
 def accept(repo: Repo, draft_id: str) -> int:
     """Turn the draft that the owner saw into facts, and count them. Safe to repeat.
 
@@ -221,7 +231,7 @@ def brief(repo: Repo, profile: Profile) -> str:
         by_module.setdefault(fact.module, []).append(line_of(fact))
     facts = filter(None, chain.from_iterable(zip_longest(*by_module.values())))
     text = ""
-    for line in chain(_outline(repo, profile.fingerprint), facts):
+    for line in chain(outline(repo, profile.fingerprint), facts):
         longer = f"{text}\n{line}".lstrip()
         if count_words(longer) <= BRIEFING_WORDS and len(longer) <= BRIEFING_CHARS:
             text = longer
@@ -237,16 +247,16 @@ def count_words(text: str) -> int:
     return len(text.split()) + sum(len(run) for run, _ in RUNS.findall(text))
 
 
-def _outline(repo: Repo, seen: Fingerprint) -> Iterator[str]:
+def outline(repo: Repo, seen: Fingerprint, language: Language = "en") -> Iterator[str]:
     def counted(counts: dict[str, int], most: int) -> list[str]:
         return [f"{name[:80]} ({n})" for name, n in list(counts.items())[:most]]
 
-    yield f"Repository {repo.name} at {seen.commit[:12]}, {seen.files} files."
+    yield HEADING.format(name=repo.name, commit=seen.commit[:12], files=seen.files)[language]
     parts = {
-        "Languages": counted(seen.languages, 5),
-        "Modules": counted(seen.modules, 14),
-        "Test": [repo.manifest.test] if repo.manifest.test else seen.test[:3],
-        "Format": seen.format[:3],
-        "Docs": seen.docs[:5],
+        Words("Languages: ", "语言："): counted(seen.languages, 5),
+        Words("Modules: ", "模块："): counted(seen.modules, 14),
+        Words("Test: ", "测试："): [repo.manifest.test] if repo.manifest.test else seen.test[:3],
+        Words("Format: ", "格式化："): seen.format[:3],
+        Words("Docs: ", "文档："): seen.docs[:5],
     }
-    yield from (f"{label}: {', '.join(items)}" for label, items in parts.items() if items)
+    yield from (label[language] + ", ".join(items) for label, items in parts.items() if items)

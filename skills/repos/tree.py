@@ -8,8 +8,6 @@ from typing import Self
 from brain.git import FAILED, GitFailed, git, try_git
 from brain.words import Problem, Words
 
-MAX_FILE_BYTES = 1_000_000
-
 NO_COMMIT = Words("{folder} has no commit {revision!r}.", "{folder} 里没有提交 {revision!r}。")
 TOO_MANY = Words(
     "{folder} has too many files: their list passes 10 MB, at about 100,000.",
@@ -55,8 +53,8 @@ class Tree:
         return cls(folder, commit, blobs)
 
     async def read(self, path: str) -> str:
-        """Empty for a file that is not there. Only the first megabyte of a larger one."""
+        """Empty for a file that is not there. Past 10 MB, its middle is missing."""
         if path in self.blobs and path not in self._texts:
             text = await git(self.folder, "cat-file", "blob", self.blobs[path])
-            self._texts[path] = text[:MAX_FILE_BYTES].removeprefix("\ufeff").replace("\r\n", "\n")
+            self._texts[path] = text.removeprefix("\ufeff").replace("\r\n", "\n")
         return self._texts.get(path, "")
