@@ -13,9 +13,9 @@ from approvals.funnel import Funnel
 from approvals.policy import PolicyFile
 from approvals.sandbox import Sandbox
 from bot.platforms import Platforms
-from bot.providers import provider
 from bot.settings import NO_KEY, Settings
 from brain.calls import Calls
+from brain.claude.roles import models
 from brain.clock import Clock
 from brain.commands import Command, Status
 from brain.context import Briefer, Context, Recaller
@@ -38,6 +38,7 @@ from channels.desk import Desk
 from channels.owner import OwnerLine
 from channels.roster import Roster
 from channels.store import Inbox, open_store
+from channels.voice.transcriber import Transcriber
 from memory.keeper import Keeper
 
 log = logging.getLogger(__name__)
@@ -73,7 +74,8 @@ class House:
 
         self.blobs = Blobs(home / "threads" / "blobs")
         self.threads = Threads(home, secrets, language)
-        self.provider = provider(settings, self.blobs)
+        key, url = settings.api_key.get_secret_value(), settings.base_url
+        self.provider = models(settings.model, key, url, self.blobs, self.warn)
         self.models: dict[str, Model] = dict(self.provider)
         if not settings.has_model:
             self.models |= dict.fromkeys(self.models, Absent(NO_KEY))
@@ -99,7 +101,7 @@ class House:
             self.hub,
             self.roster,
             platforms,
-            Unpacker(self.blobs),
+            Unpacker(self.blobs, Transcriber(settings.voice).transcribe),
             self.all_commands,
             None if settings.language == "auto" else settings.language,
             chats.member_messages_per_minute,
@@ -118,6 +120,9 @@ class House:
             self.policy.problem,
         ]
         self.threads.watchers += [self.courier.watch, self.owner.watch]
+
+    def warn(self, words: Words) -> None:
+        self.owner.warn(words)
 
     def add_commands(self, *commands: Command) -> None:
         self.commands.append(lambda _: commands)

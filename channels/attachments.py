@@ -48,11 +48,13 @@ async def patiently(call: Callable[[], Awaitable[T]]) -> T:
 @dataclass(frozen=True)
 class Unpacker:
     blobs: Blobs
+    transcribe: Callable[[Path], Awaitable[str]]
 
     async def unpack(
         self, platform: Platform, message: Incoming, workspace: Path
-    ) -> tuple[str, tuple[str, ...]]:
-        """Text to attach, all of it fenced or our own, and the images' blobs."""
+    ) -> tuple[str, str, tuple[str, ...]]:
+        """The sender's words, spoken ones too; text to attach, fenced or our own; image blobs."""
+        words = [message.text]
         texts = [await _quote(excerpt, workspace) for excerpt in message.excerpts]
         images = []
         for attachment in message.attachments:
@@ -63,11 +65,17 @@ class Unpacker:
                 if attachment.kind == "image" or path.suffix.lower() in PICTURES:
                     picture = await asyncio.to_thread(shrink, path.read_bytes())
                     images.append(self.blobs.put(*picture))
+                elif attachment.kind == "voice":
+                    heard = await self.transcribe(path)
+                    if message.excerpts or message.quotes:  # it may be someone else's voice
+                        texts.append(fence(name, heard))
+                    else:
+                        words.append(heard)
                 elif text := await asyncio.to_thread(document_text, path):
                     texts.append(_start_of(name, text, path.relative_to(workspace)))
             except (Problem, RetryLater) as error:
                 texts.append(f"[{name} could not be read; tell the person why: {error}]")
-        return "\n".join(texts), tuple(images)
+        return "\n".join(filter(None, words)), "\n".join(texts), tuple(images)
 
 
 async def _save(platform: Platform, attachment: Attachment, workspace: Path, name: str) -> Path:

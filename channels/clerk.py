@@ -142,11 +142,11 @@ class Clerk:
             whole, trouble = message, f"\n[What it quotes or links could not be read: {error}]"
         if whole.title != message.title:
             self.roster.rename(thread.place, whole.title)
-        attached, images = await self.unpacker.unpack(platform, whole, thread.workspace)
+        words, attached, images = await self.unpacker.unpack(platform, whole, thread.workspace)
         op = Message(
             key=key_of(message),
             by=context.requester,
-            words=whole.text,
+            words=words,
             attached=attached + trouble,
             images=images,
             sent_at=message.sent_at,

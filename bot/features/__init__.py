@@ -12,7 +12,6 @@ from bot.features import (
     profiles,
     repos,
     tools,
-    voice,
 )
 from bot.house import House
 
@@ -26,7 +25,6 @@ def furnish(house: House) -> House:
     extensions.wire(house)
     profiles.wire(house)
     repos.wire(house)
-    voice.wire(house)
     api.wire(house)
     plugins.wire(house)  # these two wrap what the others have added
     budget.wire(house)

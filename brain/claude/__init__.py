@@ -1,1 +1,1 @@
-"""The model client for the Messages API, at Anthropic or a compatible endpoint."""
+"""The model client: the Messages API, and OpenAI-compatible providers by translation."""

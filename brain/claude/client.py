@@ -1,10 +1,11 @@
-"""The three models, on one SDK client that is made when first needed."""
+"""One model at one provider, on an SDK client that is made when first needed."""
 
 import asyncio
 import json
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast, get_args
+from typing import Any, cast, get_args
 from urllib.parse import urlsplit
 
 from pydantic_core import to_json
@@ -20,75 +21,99 @@ from brain.claude import failures, render
 from brain.claude.failures import Passing, Refusal
 from brain.claude.lazy import defer_sdk
 from brain.claude.presets import CLAUDE, preset_for, usage_of
-from brain.claude.settings import ModelSettings
+from brain.claude.settings import Provider
 from brain.claude.stream import Draft, Garbled
-from brain.model import Model, Overflow, Reply, Request, Stop
+from brain.model import Overflow, Reply, Request, Stop
 from brain.storage import Blobs
 from brain.values import Json
 from brain.words import Problem, Words
 
-if TYPE_CHECKING:
-    from anthropic import AsyncAnthropic
-
-ROLES = ("everyday", "strong", "background")
 CONNECT_SECONDS = 15
 IDLES_PER_ATTEMPT = 15  # pings keep a long thought alive, but not for ever
 COSTLY_ATTEMPTS = 3
 SCHEMA = "Answer with one JSON value that fits this schema, and nothing else:\n"
 BAD_URL = Words(
-    "ANTHROPIC_BASE_URL must start with https:// or http://.",
-    "ANTHROPIC_BASE_URL 必须以 https:// 或 http:// 开头。",
+    "{url} must start with https:// or http://.",
+    "{url} 必须以 https:// 或 http:// 开头。",
 )
 ODD_KEY = Words(
-    "ANTHROPIC_API_KEY holds a character that no key has. Copy it again.",
-    "ANTHROPIC_API_KEY 里混入了不该有的字符，请重新复制。",
-)
-UNNAMED = Words(
-    "This provider has no default model. Name one in model.everyday.",
-    "这家服务商没有默认模型，请在 model.everyday 里填写模型名。",
+    "{key} holds a character that no key has. Copy it again.",
+    "{key} 里混入了不该有的字符，请重新复制。",
 )
 
 
 class Endpoint:
-    """A provider's address, and the connections to it."""
+    """A provider's address, the connections to it, and the dialect that it speaks."""
 
-    def __init__(self, settings: ModelSettings, api_key: str, base_url: str) -> None:
+    sdk = "anthropic"
+    path = "/v1/messages"
+    draft = Draft
+
+    def __init__(self, settings: Provider, api_key: str, base_url: str, section: str) -> None:
+        """Raises Problem if the address or key is malformed."""
         self.settings = settings
         self.preset = preset_for(settings, base_url)
         self.is_claude = self.preset is CLAUDE
         self.url = base_url or self.preset.urls[0]
         self.host = urlsplit(self.url).netloc.rpartition("@")[2]
-        self._key = api_key
-        self._client: AsyncAnthropic | None = None
+        self.names = {
+            "host": self.host,
+            "key": f"{section}.api_key" if section else "ANTHROPIC_API_KEY",
+            "url": f"{section}.base_url" if section else "ANTHROPIC_BASE_URL",
+        }
+        self.key = api_key.strip() or "none"  # a local server needs none, but the SDK wants one
+        if not self.url.lower().startswith(("http://", "https://")) or not self.host:
+            raise Problem(BAD_URL.format(**self.names))
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise Problem(ODD_KEY.format(**self.names))
+        self._client: Any = None
         self._opening = asyncio.Lock()
 
-    async def client(self) -> "AsyncAnthropic":
+    async def client(self) -> Any:
         async with self._opening:
-            self._client = self._client or await asyncio.to_thread(self._open)
+            self._client = self._client or await asyncio.to_thread(self.open)
         return self._client
 
     async def close(self) -> None:
         if self._client:
             await self._client.close()
 
-    def _open(self) -> "AsyncAnthropic":
+    def open(self) -> Any:
         defer_sdk()
         import anthropic
+
+        older = {"x-api-key": self.key, "anthropic-version": "2023-06-01"}
+        return anthropic.AsyncAnthropic(
+            base_url=self.url.removesuffix("/v1"),
+            default_headers=None if self.is_claude else older,
+            **self.options(anthropic),
+        )
+
+    def options(self, sdk: Any) -> Json:
         import httpx2
 
-        older = {"x-api-key": self._key, "anthropic-version": "2023-06-01"}
-        return anthropic.AsyncAnthropic(
-            api_key=self._key,
-            base_url=self.url,
-            default_headers=None if self.is_claude else older,
-            max_retries=0,
-            timeout=httpx2.Timeout(self.settings.idle_seconds, connect=CONNECT_SECONDS),
-            http_client=anthropic.DefaultAsyncHttpxClient(
-                proxy=self.settings.proxy or None,
-                limits=httpx2.Limits(
-                    max_connections=None, max_keepalive_connections=20, keepalive_expiry=60
-                ),
+        limits = httpx2.Limits(
+            max_connections=None, max_keepalive_connections=20, keepalive_expiry=60
+        )
+        return {
+            "api_key": self.key,
+            "max_retries": 0,
+            "timeout": httpx2.Timeout(self.settings.idle_seconds, connect=CONNECT_SECONDS),
+            "http_client": sdk.DefaultAsyncHttpxClient(
+                proxy=self.settings.proxy or None, limits=limits
             ),
+        }
+
+    def translate(self, body: Json) -> Json:
+        return body
+
+    def refusal(self, error: Any) -> Refusal:
+        return Refusal(
+            error.status_code,
+            error.type or "",
+            error.error_code or "",
+            error.api_message or error.message,
+            error.response.headers.get("retry-after", ""),
         )
 
 
@@ -104,7 +129,7 @@ class MessagesModel:
         client = await self.endpoint.client()
         names = {name for item in request.history if item.type != "replied" for name in item.images}
         images = await asyncio.to_thread(render.load_images, names, self.blobs) if names else {}
-        body = _encode(self._body(request, images))
+        body = _encode(self.endpoint.translate(self._body(request, images)))
         backoff = wait_exponential(settings.retry_seconds, 30) + wait_random(
             0, settings.retry_seconds
         )
@@ -120,7 +145,7 @@ class MessagesModel:
             reraise=True,
         ):
             with attempt:
-                drafts.append(Draft())
+                drafts.append(self.endpoint.draft())
                 blocks = await self._stream(client, body, drafts[-1], on_text, bool(images))
         return self._finish(render.with_new_ids(blocks, request.history), drafts)
 
@@ -153,49 +178,44 @@ class MessagesModel:
 
     async def _stream(
         self,
-        client: "AsyncAnthropic",
+        client: Any,
         body: bytes,
         draft: Draft,
         on_text: Callable[[str], None] | None,
         has_images: bool,
     ) -> list[Json]:
-        import anthropic
         import httpx2
 
-        idle, host = self.endpoint.settings.idle_seconds, self.endpoint.host
+        endpoint, sdk = self.endpoint, sys.modules[self.endpoint.sdk]
+        idle, names = endpoint.settings.idle_seconds, endpoint.names
         try:
             async with asyncio.timeout(idle * IDLES_PER_ATTEMPT):
                 events = await client.post(
-                    "/v1/messages",
+                    endpoint.path,
                     content=body,
                     cast_to=object,
                     stream=True,
-                    stream_cls=anthropic.AsyncStream[object],
+                    stream_cls=sdk.AsyncStream[object],
                 )
                 async with events:
                     async for event in events:
-                        if draft.add(cast(Json, event)) and on_text:
+                        if draft.add(event) and on_text:
                             on_text(draft.text)
             return draft.blocks()
-        except anthropic.APIStatusError as error:
-            refusal = Refusal(
-                error.status_code,
-                error.type or "",
-                error.error_code or "",
-                error.api_message or error.message,
-                error.response.headers.get("retry-after", ""),
-            )
-            names = {"host": host, "model": self.name, "role": self.role}
-            raise failures.explain(refusal, has_images, **names) from None
-        except (anthropic.APIConnectionError, TimeoutError) as error:
-            if isinstance(error, TimeoutError) or isinstance(error.__cause__, httpx2.ReadTimeout):
+        except (sdk.APIConnectionError, httpx2.TransportError, TimeoutError) as error:
+            cause = error.__cause__ if isinstance(error, sdk.APIConnectionError) else error
+            if isinstance(cause, TimeoutError | httpx2.ReadTimeout):
                 raise Passing(
-                    failures.SILENT.format(host=host, why=f"{idle:g}"), costly=True
+                    failures.SILENT.format(why=f"{idle:g}", **names), costly=True
                 ) from None
-            why = type(error.__cause__ or error).__name__
-            raise Passing(failures.UNREACHABLE.format(host=host, why=why)) from None
+            raise Passing(
+                failures.UNREACHABLE.format(why=type(cause or error).__name__, **names)
+            ) from None
+        except sdk.APIError as error:
+            about = {"model": self.name, "role": self.role, **names}
+            raise failures.explain(endpoint.refusal(error), has_images, **about) from None
         except (Garbled, ValueError) as error:
-            raise Passing(failures.GARBLED.format(host=host, why=error), costly=True) from None
+            raise Passing(failures.GARBLED.format(why=error, **names), costly=True) from None
 
     def _finish(self, blocks: list[Json], drafts: list[Draft]) -> Reply:
         endpoint, stop = self.endpoint, drafts[-1].stop
@@ -225,35 +245,5 @@ def _failure(state: RetryCallState) -> Passing:
     return cast(Passing, state.outcome.exception())
 
 
-def _attempts(failure: Passing, settings: ModelSettings) -> int:
+def _attempts(failure: Passing, settings: Provider) -> int:
     return min(settings.attempts, COSTLY_ATTEMPTS) if failure.costly else settings.attempts
-
-
-class Models(dict[str, Model]):
-    """The models by role."""
-
-    def __init__(self, endpoint: Endpoint, models: dict[str, Model]) -> None:
-        super().__init__(models)
-        self._endpoint = endpoint
-
-    async def warm(self) -> None:
-        """Load the SDK in a thread, so that the first message need not wait for it."""
-        await self._endpoint.client()
-
-    async def close(self) -> None:
-        await self._endpoint.close()
-
-
-def models(settings: ModelSettings, api_key: str, base_url: str, blobs: Blobs) -> Models:
-    """Raises Problem if the address or key is malformed, or no model is named."""
-    api_key = api_key.strip() or "none"  # a local server needs none, but the SDK wants one
-    endpoint = Endpoint(settings, api_key, base_url.strip().rstrip("/").removesuffix("/v1"))
-    if not endpoint.url.lower().startswith(("http://", "https://")) or not endpoint.host:
-        raise Problem(BAD_URL)
-    if not (api_key.isascii() and api_key.isprintable()):
-        raise Problem(ODD_KEY)
-    everyday = settings.everyday or endpoint.preset.everyday
-    if not everyday:
-        raise Problem(UNNAMED)
-    names = {r: getattr(settings, r) or getattr(endpoint.preset, r) or everyday for r in ROLES}
-    return Models(endpoint, {r: MessagesModel(names[r], r, endpoint, blobs) for r in ROLES})

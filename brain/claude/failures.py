@@ -12,8 +12,8 @@ from brain.words import Problem, Words
 MAX_WAIT_SECONDS = 60
 
 BAD_KEY = Words(
-    "{host} refused the API key. Check ANTHROPIC_API_KEY, and that it is this provider's.",
-    "{host} 不接受这个 API 密钥。请检查 ANTHROPIC_API_KEY，并确认它属于这家服务商。",
+    "{host} refused the API key. Check {key}, and that it is this provider's.",
+    "{host} 不接受这个 API 密钥。请检查 {key}，并确认它属于这家服务商。",
 )
 FORBIDDEN = Words(
     "{host} refused access ({why}). Check what the key may use. If the service is not offered in "
@@ -27,8 +27,8 @@ SPENT = Words(
 )
 NO_SUCH_MODEL = Words(
     "{host} does not know the model {model}, or the address is wrong ({why}). Check model.{role} "
-    "and ANTHROPIC_BASE_URL.",
-    "{host} 没有模型 {model}，或地址有误（{why}）。请检查 model.{role} 和 ANTHROPIC_BASE_URL。",
+    "and {url}.",
+    "{host} 没有模型 {model}，或地址有误（{why}）。请检查 model.{role} 和 {url}。",
 )
 LIMITED = Words(
     "{host} is limiting the rate of requests ({why}). Try again later, or raise the limit there.",
@@ -43,19 +43,18 @@ REFUSED = Words(
     "{host} 拒绝了请求（{why}）。请检查 model 设置，或用 /new 重新开始。",
 )
 UNREACHABLE = Words(
-    "The connection to {host} failed ({why}). Check the network, ANTHROPIC_BASE_URL and the proxy "
+    "The connection to {host} failed ({why}). Check the network, {url} and the proxy "
     "(model.proxy or HTTPS_PROXY).",
-    "连接 {host} 失败（{why}）。请检查网络、ANTHROPIC_BASE_URL 和代理"
-    "（model.proxy 或 HTTPS_PROXY）。",
+    "连接 {host} 失败（{why}）。请检查网络、{url} 和代理（model.proxy 或 HTTPS_PROXY）。",
 )
 SILENT = Words(
     "{host} stopped answering (limit: {why} seconds). Try again, or raise model.idle_seconds.",
     "{host} 没有响应（上限 {why} 秒）。请重试；如果模型较慢，可调大 model.idle_seconds。",
 )
 GARBLED = Words(
-    "{host} gave no usable answer ({why}). Try again, and check that ANTHROPIC_BASE_URL is a "
-    "Messages API.",
-    "{host} 没有给出可用的回答（{why}）。请重试，并确认 ANTHROPIC_BASE_URL 指向 Messages API。",
+    "{host} gave no usable answer ({why}). Try again, and check that {url} is the "
+    "right kind of API.",
+    "{host} 没有给出可用的回答（{why}）。请重试，并确认 {url} 指向正确类型的接口。",
 )
 TOO_LONG = Words(
     "The conversation is too long for the model. Start afresh with /new.",
@@ -110,7 +109,7 @@ class Refusal:
 
 
 def explain(refusal: Refusal, has_images: bool, **names: str) -> Problem:
-    """`names` are the host, the model and its role."""
+    """`names`: host, model, role, and the settings that hold the key and the url."""
     status = _STATUSES.get(refusal.type, 500) if refusal.status == 200 else refusal.status
     message = refusal.message
 

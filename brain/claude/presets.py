@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from brain.claude.settings import ModelSettings, PresetName, Price
+from brain.claude.settings import PresetName, Price, Provider
 from brain.model import Usage
 from brain.values import Json
 
@@ -21,6 +21,7 @@ class Preset:
 CLAUDE = Preset(
     ("https://api.anthropic.com",), "claude-sonnet-5-6", "claude-opus-5-6", "claude-haiku-5-5"
 )
+OPENAI = Preset(("https://api.openai.com/v1",))
 PRESETS: dict[PresetName, Preset] = {
     "claude": CLAUDE,
     "deepseek": Preset(
@@ -57,8 +58,10 @@ LONG_PROMPT_FACTORS = {"claude-haiku-5-5": 5}
 WRITE_FACTORS = {"5m": 1.25, "1h": 2.0}
 
 
-def preset_for(settings: ModelSettings, base_url: str) -> Preset:
+def preset_for(settings: Provider, base_url: str) -> Preset:
     """An address that is not known is taken for a gateway to Claude."""
+    if settings.api == "openai":
+        return OPENAI
     if settings.preset:
         return PRESETS[settings.preset]
     host = urlsplit(base_url.lower()).netloc
@@ -66,7 +69,7 @@ def preset_for(settings: ModelSettings, base_url: str) -> Preset:
     return next(known, CLAUDE)
 
 
-def usage_of(model: str, counts: Json, settings: ModelSettings, claude: bool) -> Usage:
+def usage_of(model: str, counts: Json, settings: Provider, claude: bool) -> Usage:
     """Price the provider's token counts. Claude's list prices hold for Claude alone."""
     usage = Usage(
         model=model,

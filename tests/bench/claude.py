@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 from aiohttp import web
 
-from brain.claude.client import models
+from brain.claude.roles import models
 from brain.claude.settings import ModelSettings
 from brain.items import Replied, Returned, Said
 from brain.model import Caller, Request

@@ -12,8 +12,8 @@ from PIL import Image
 from pydantic import BaseModel, Field
 
 from brain.claude import render
-from brain.claude.client import models
 from brain.claude.presets import PRESETS, preset_for, usage_of
+from brain.claude.roles import models
 from brain.claude.settings import ModelSettings
 from brain.items import Replied, Returned, Said
 from brain.model import Caller, Overflow, Rejected, Request, ToolSpec, ask_json

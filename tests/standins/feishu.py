@@ -182,6 +182,8 @@ class Feishu(Chat):
                 kind, content = "post", {"title": "", "content": rows}
                 if not text and not mentions:
                     kind, content = "image", {"image_key": key}
+            elif file[0].endswith(".ogg"):
+                kind, content = "audio", {"file_key": key, "duration": 1000}
             else:
                 sent = self.post(user, "file", {"file_key": key, "file_name": file[0]}, **where)
                 if not text and not mentions:

@@ -1,7 +1,0 @@
-"""Voice messages."""
-
-from bot.house import House
-
-
-def wire(house: House) -> None:
-    pass
