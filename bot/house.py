@@ -29,7 +29,7 @@ from brain.storage import Blobs
 from brain.threads import Threads
 from brain.toolbox import Toolbox
 from brain.tools import ToolSource
-from brain.words import Language
+from brain.words import Language, Words
 from channels.attachments import Unpacker
 from channels.clerk import Clerk
 from channels.commands import Conversation

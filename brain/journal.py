@@ -97,8 +97,9 @@ class Journal:
         return file
 
     def _encode(self, event: Event) -> bytes:
-        fields = {"seq": event.seq, "type": event.type} | event.model_dump()
-        return self._secrets.to_json({k: v for k, v in fields.items() if v not in ("", ())}) + b"\n"
+        unused = {name for name in ("key", "items", "posts") if not getattr(event, name)}
+        fields = {"seq": event.seq, "type": event.type} | event.model_dump(exclude=unused)
+        return self._secrets.to_json(fields) + b"\n"
 
     def _write(self, data: bytes) -> None:
         try:

@@ -99,7 +99,7 @@ def read(message: Json, me: Me) -> Incoming | None:
 
 def _without_mention(text: str, me: Me) -> tuple[str, bool]:
     """The text, and whether it calls this bot: by name, or with a command that names no other."""
-    mention = rf"(?ia)^(/\w+)@{me.username}\b|(?<![\w/])@{me.username}\b ?"
+    mention = rf"(?ia)^(/[^\s@]+)@{me.username}\b|(?<![\w/])@{me.username}\b ?"
     text, mentions = re.subn(mention, r"\1", text)
     return text.strip(), bool(mentions or re.match(r"(?a)/\w+(\s|$)", text))
 

@@ -95,6 +95,14 @@ async def test_a_new_persona_takes_effect_and_voids_no_request(owner):
     assert "You are terse." in owner.heard and "老张" not in owner.heard
 
 
+async def test_a_rare_tool_costs_one_line_until_it_is_looked_up(owner):
+    look_up, search = (call("use_tool", name=name) for name in ("post_to_group", "GROUPS"))
+    owner.says("hello", calls(look_up, search), say("found"))
+    await owner.sees("found")
+    assert "post_to_group" not in json.dumps(owner.claude.requests[0]["tools"])
+    assert "input_schema" in owner.results[0] and owner.results[1].startswith("post_to_group: ")
+
+
 async def test_reads_of_one_step_run_together(owner):
     wait = "date +%s.%N; sleep 0.{}; date +%s.%N"
     reads = [shell(wait.format(n), access="read") for n in (61, 62)]
