@@ -29,7 +29,8 @@ class Encoder:
             return str(hf_hub_download(MODEL, name, local_files_only=not download))
 
         self._weights = safe_open(fetch("model.safetensors"), "numpy")
-        self._tokenizer = Tokenizer.from_file(fetch("tokenizer.json")).compile()
+        self._tokenizer = Tokenizer.from_file(fetch("tokenizer.json"))
+        self._tokenizer.no_padding()
         tensor = self._weights.get_tensor
         self._words = self._weights.get_slice("embeddings.word_embeddings.weight")
         self._places = tensor("embeddings.position_embeddings.weight")
@@ -40,7 +41,7 @@ class Encoder:
 
     def __call__(self, text: str) -> Floats:
         """One vector for each token."""
-        ids = self._tokenizer.encode(text[: 10 * MAX_TOKENS], padding=None).ids[:MAX_TOKENS]
+        ids = self._tokenizer.encode(text[: 10 * MAX_TOKENS]).ids[:MAX_TOKENS]
         words = np.concatenate([self._words[id : id + 1] for id in ids])
         tokens: Floats = self._session.run(None, {"x": (words + self._places[: len(ids)])[None]})[
             0
