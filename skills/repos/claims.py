@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -16,7 +16,7 @@ from skills.repos.terms import overlap, terms
 from skills.repos.tree import Tree
 
 MIN_QUOTE = 12  # characters; a shorter one is found anywhere
-MAX_DOCS, DOC_CHARS = 200, 200_000
+MAX_DOCS, DOC_CHARS = 2000, 500_000
 SAME = 0.75  # of a claim's terms in one passage, for the passage to say it
 PASSAGE = 2  # sentences
 
@@ -65,12 +65,13 @@ class Judged(Frozen):
 
 
 async def judge(
-    claims: Iterable[Claim], tree: Tree, modules: Collection[str], secrets: Secrets
+    claims: Sequence[Claim], tree: Tree, modules: Collection[str], secrets: Secrets
 ) -> list[Judged]:
     """Shows that the evidence exists. Whether it bears the claim out is for the owner to say."""
     docs = docs_in(tree.blobs)
-    texts = [(await tree.read(path))[:DOC_CHARS] for path in docs[:MAX_DOCS]]
-    said = await asyncio.to_thread(passages, texts)
+    news = {claim.text: terms(claim.text) for claim in claims}
+    for path in docs[:MAX_DOCS] if news else ():
+        news = await asyncio.to_thread(_unsaid, news, (await tree.read(path))[:DOC_CHARS])
     judged: list[Judged] = []
     kept: list[set[str]] = []
     for given in claims:
@@ -83,7 +84,7 @@ async def judge(
         if any(secrets.scrub(text) != text for text in (claim.text, *(e.quote for e in cited))):
             claim = claim.model_copy(update={"text": secrets.scrub(claim.text)})
             flaws.append("secret")
-        if all(e.path in docs for e in cited) or await asyncio.to_thread(_among, words, said):
+        if all(e.path in docs for e in cited) or given.text not in news:
             flaws.append("documented")
         if _among(words, kept):
             flaws.append("repeated")
@@ -93,13 +94,16 @@ async def judge(
     return judged
 
 
-def passages(texts: Iterable[str]) -> list[set[str]]:
+def _unsaid(claims: dict[str, set[str]], doc: str) -> dict[str, set[str]]:
+    said = list(_passages(doc))
+    return {text: words for text, words in claims.items() if not _among(words, said)}
+
+
+def _passages(doc: str) -> Iterator[set[str]]:
     """The terms of each few sentences that follow one another in a paragraph or a list."""
-    found: list[set[str]] = []
-    for paragraph in (part for text in texts for part in re.split(r"\n[ \t]*\n", text)):
+    for paragraph in re.split(r"\n[ \t]*\n", doc):
         sentences = [terms(s) for s in re.split(r"[。！？]|[.!?]\s|\n[ \t]{0,8}[-*|]", paragraph)]
-        found += (set().union(*sentences[n : n + PASSAGE]) for n in range(len(sentences)))
-    return found
+        yield from (set().union(*sentences[n : n + PASSAGE]) for n in range(len(sentences)))
 
 
 def _among(words: set[str], others: Iterable[set[str]]) -> bool:

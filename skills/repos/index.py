@@ -58,9 +58,7 @@ class Entry(NamedTuple):
 
 class Index:
     def __init__(self, path: Path) -> None:
-        self._sql = sqlite3.connect(
-            path
-        )  # not sqlite-utils, which takes longer to import than a query
+        self._sql = sqlite3.connect(path)
         self._sql.execute("pragma synchronous = normal")
         if self._numbers("pragma user_version") == [0]:
             self._sql.executescript(_SCHEMA)

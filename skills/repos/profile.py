@@ -6,7 +6,7 @@ one is stale is never stored: it is worked out from the commit that is asked abo
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -90,6 +90,13 @@ class Draft(Frozen):
         return "\n".join([*(lines or [NOTHING_NEW[language]]), *(w[language] for w in notes)])
 
 
+class Studied(Frozen):
+    """So that modules in which nothing was found do not keep the others from their turn."""
+
+    version: Literal[1] = 1
+    modules: tuple[str, ...]  # the latest last
+
+
 class Known(NamedTuple):
     module: str
     text: str
@@ -142,19 +149,31 @@ async def _weigh(fact: Fact, tree: Tree, present: set[str]) -> Known:
 
 
 async def unstudied(repo: Repo, tree: Tree) -> list[str]:
-    """Modules with a stale fact, then those with none: largest first, and tests last."""
+    """Modules with a stale fact, then those with none: never studied first, largest first."""
     profile = await profile_of(repo, tree)
     stale = {fact.module for fact in profile.facts if fact.stale and not fact.by_owner}
     settled = {fact.module for fact in profile.facts} - stale
     wanting = (module for module in profile.fingerprint.modules if module not in settled)
-    return sorted(wanting, key=lambda module: (module not in stale, is_test(f"{module}/")))
+    turn = {module: n for n, module in enumerate(_studied(repo), 1)}
+    return sorted(wanting, key=lambda m: (m not in stale, turn.get(m, 0), is_test(f"{m}/")))
 
 
-async def propose(repo: Repo, tree: Tree, proposals: Iterable[Proposal], secrets: Secrets) -> Draft:
+def _studied(repo: Repo) -> tuple[str, ...]:
+    path = repo.folder / "studied.json"
+    return check(Studied, read_json(path), path).modules if path.exists() else ()
+
+
+async def propose(
+    repo: Repo,
+    tree: Tree,
+    proposals: Iterable[Proposal],
+    secrets: Secrets,
+    studied: Sequence[str] = (),
+) -> Draft:
     """Check what agents found in the tree, and keep it as the draft in place of any earlier one."""
     profile = await profile_of(repo, tree)
     modules = profile.fingerprint.modules
-    judged = await judge((c for p in proposals for c in p.claims), tree, modules, secrets)
+    judged = await judge([c for p in proposals for c in p.claims], tree, modules, secrets)
     blobs: dict[str, set[str]] = {}
     for path in sources_in(tree.blobs):
         blobs.setdefault(module_of(path, modules), set()).add(tree.blobs[path][:8])
@@ -169,6 +188,8 @@ async def propose(repo: Repo, tree: Tree, proposals: Iterable[Proposal], secrets
     retires = {fact.id: fact.text for fact in profile.facts if fact.stale and not fact.by_owner}
     draft = Draft(commit=tree.commit, claims=tuple(kept), dropped=dropped, retires=retires)
     await asyncio.to_thread(write_atomically, repo.folder / "draft.json", draft.model_dump_json())
+    turns = Studied(modules=(*(m for m in _studied(repo) if m not in studied), *studied))
+    await asyncio.to_thread(write_atomically, repo.folder / "studied.json", turns.model_dump_json())
     return draft
 
 

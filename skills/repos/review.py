@@ -133,7 +133,7 @@ def read_review(repo: Repo) -> tuple[Tiers, list[str], str]:
     if len(text) > MAX_OWN_CHARS:
         raise Problem(TOO_LONG.format(path=path, limit=MAX_OWN_CHARS))
     fields, body = split_frontmatter(text, path, required=False)
-    body = re.sub(r"(?s)<!--.*?-->", "", body)
+    body = re.sub(r"(?s)<!--.*?-->", "", body).replace("\xa0", " ")
     items = [item.strip() for item in _ITEM.findall(body)]
     return check(Tiers, fields, path), items, _ITEM.sub("", body).strip()
 

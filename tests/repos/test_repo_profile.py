@@ -189,3 +189,12 @@ def test_past_fixes_of_the_repository_itself_come_first(tmp_path):
     assert found.split("\n")[2::3] == ["Wait for the port with [secret].", "Pin the image."]
     assert "Pin the image" not in past_fixes(shop, failure)
     assert past_fixes(shop, "segmentation fault", [blog]) == ""
+
+
+async def test_a_module_in_which_nothing_was_found_lets_the_others_have_their_turn(tmp_path):
+    repo, order = registered(tmp_path), []
+    tree = await Tree.at(repo.manifest.path)
+    for _ in range(4):
+        order.append((await profile.unstudied(repo, tree))[0])
+        await profile.propose(repo, tree, [], Secrets(), order[-1:])
+    assert order == ["orders", "stock", "tests", "orders"]
