@@ -127,10 +127,21 @@ class Clock:
     def entries(self, kind: str) -> list[Entry]:
         return self._select("kind = ? order by wake is null, wake", kind)
 
+    def overdue(self) -> list[Entry]:
+        return self._select("wake <= ? order by wake", self.now().timestamp())
+
+    def skip(self, entry: Entry) -> None:
+        """Drop its overdue runs, as after a backup is restored."""
+
+        def change(old: Entry | None) -> Entry | None:
+            return old and _ended(self._begun(old.model_copy(update={"running": None})), "")
+
+        self._change(entry.kind, entry.name, change)
+
     def tick(self) -> datetime | None:
         """Start whatever is due and not running. Returns when there will be more."""
         moment = self.now().timestamp()
-        for entry in self._select("wake <= ? order by wake", moment):
+        for entry in self.overdue():
             if (key := (entry.kind, entry.name)) not in self.running and key[0] in self.handlers:
                 self.running[key] = asyncio.create_task(self._run(*key))
         [(wake,)] = self._db.execute("select min(wake) from entries where wake > ?", [moment])
@@ -233,8 +244,8 @@ class Clock:
             if new == old:
                 return new
             if new:
-                wake = new.running or new.next
-                row = kind, name, wake and wake.timestamp(), new.model_dump_json()
+                wake = 0 if new.running else new.next and new.next.timestamp()
+                row = kind, name, wake, new.model_dump_json()
                 self._db.conn.execute("replace into entries values (?,?,?,?)", row)
             else:
                 self._db.conn.execute(
@@ -255,7 +266,8 @@ class Clock:
 
 
 def _ended(entry: Entry, error: str) -> Entry | None:
-    if not (entry.next or error or (entry.paused and not entry.schedule.at)):
+    """A one-off goes once it has run, unless it failed."""
+    error = error or entry.error
+    if entry.schedule.at and not (entry.next or error):
         return None
-    update = {"running": None, "last": entry.running, "error": error or entry.error}
-    return entry.model_copy(update=update)
+    return entry.model_copy(update={"running": None, "last": entry.running, "error": error})

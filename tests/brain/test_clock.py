@@ -136,6 +136,17 @@ async def test_s2_downtime_is_caught_up_once_and_marked_late(tmp_path):
     assert [entry.name for entry in rig.clock.entries("job")] == ["hourly"]
 
 
+async def test_skipped_runs_are_not_caught_up(tmp_path):
+    rig = Rig(tmp_path, "2026-03-04 08:00")
+    rig.add("hourly", "0 * * * *")
+    rig.add("once", "in 1h")
+    rig.time = local("2026-03-09 12:30")
+    for entry in rig.clock.overdue():
+        rig.clock.skip(entry)
+    assert await rig.tick() == local("2026-03-09 13:00")
+    assert not rig.calls and not rig.clock.get("job", "once")
+
+
 async def test_a_run_never_overlaps_itself_and_comes_again_after_a_crash(tmp_path):
     rig, started = Rig(tmp_path, "2026-03-04 08:00"), []
 
