@@ -3,7 +3,7 @@
 import asyncio
 import io
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ from skills.github.client import GitHub
 from skills.inspections import checks, logs, machine, network, repos
 from skills.inspections.checks import Check
 from skills.inspections.file import Inspection
-from skills.inspections.findings import BLIND, Reading, State, Symptom, fingerprint, reading
+from skills.inspections.findings import BLIND, Probe, Reading, State, Symptom, fingerprint, reading
 from skills.inspections.life import Observation
 from skills.web.http import Http
 
@@ -31,6 +31,7 @@ EVIDENCE_CHARS = 2000
 SUMMARY_CHARS = 300
 
 CANNOT = Words("Cannot check: {why}", "无法检查：{why}")
+NO_PLUGIN = Words("No plugin has the check {name!r}.", "没有插件提供 {name!r} 检查。")
 STUCK = Words("The file system does not answer.", "文件系统没有响应。")
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ class Checker:
     github: GitHub
     vault: Vault
     secrets: Secrets
+    probes: Mapping[str, Probe] = field(default_factory=dict)
     retry_seconds: float = 1
     _stuck: dict[str, Future[Reading]] = field(default_factory=dict, init=False)
 
@@ -124,6 +126,10 @@ class Checker:
                     if check.kind == "github_prs":
                         return await repos.waiting_reviews(check, github)
                     return await repos.new_issues(check, github, cursor)
+            case checks.PluginCheck():
+                if check.use not in self.probes:
+                    raise Problem(NO_PLUGIN.format(name=check.use))
+                return await self.probes[check.use](check.options, cursor)
             case _:
                 assert_never(check)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from brain.values import Section
+from brain.values import Json, Section
 from brain.words import Problem
 from skills.github.client import API
 from skills.inspections.findings import Severity, fingerprint
@@ -189,5 +189,15 @@ class IssuesCheck(RepoCheck):
     severity: Severity = "info"
 
 
+class PluginCheck(BaseCheck):
+    kind: Literal["plugin"]
+    use: Text
+    options: Json = Field(default_factory=dict)
+
+    @property
+    def target(self) -> str:
+        return f"{self.use} {self.options or ''}"
+
+
 NetworkCheck = HttpCheck | PageCheck | FeedCheck | TlsCheck | CiCheck | ReviewsCheck | IssuesCheck
-Check = NetworkCheck | DiskCheck | MemoryCheck | LoadCheck | CommandCheck | LogCheck
+Check = NetworkCheck | DiskCheck | MemoryCheck | LoadCheck | CommandCheck | LogCheck | PluginCheck

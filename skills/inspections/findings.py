@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Literal
 
@@ -63,6 +64,9 @@ class Reading(Frozen):
     @property
     def blind(self) -> bool:
         return any(symptom.subject == BLIND for symptom in self.symptoms)
+
+
+Probe = Callable[[Json, Json], Awaitable[Reading]]  # a plugin's check: gets options and cursor
 
 
 class Finding(Frozen):

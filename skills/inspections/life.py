@@ -45,8 +45,11 @@ def advance(
     for check, reading in observations:
         tracks[check.key], own = _advance(state.of(check.key), check, reading, at)
         changes += own
-    changes.sort(key=lambda c: (c.status == "resolved", -RANK[c.finding.severity], not c.wakes))
-    return State(tracks=tracks), changes
+    return State(tracks=tracks), sorted(changes, key=worst_first)
+
+
+def worst_first(change: Change) -> tuple[bool, int, bool]:
+    return change.status == "resolved", -RANK[change.finding.severity], not change.wakes
 
 
 def _advance(

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from brain.words import Problem
-from skills.inspections.file import EXAMPLES, inspection_names, load_inspection, parse_inspection
+from skills.inspections.file import EXAMPLES, load_inspection, parse_inspection
+from skills.inspections.folder import inspection_files
 
 FILE = """\
 ---
@@ -42,7 +43,7 @@ def test_a_file_as_windows_saves_it_reads_the_same(tmp_path):
     text = "\n" + FILE.replace("kind: http", "Kind:\xa0HTTP").replace("\n", "\r\n")
     (tmp_path / "inspections/web.MD").write_bytes(text.encode("utf-8-sig"))
     assert load_inspection(tmp_path, "web") == parse(FILE)
-    assert inspection_names(tmp_path) == ["web"]
+    assert list(inspection_files(tmp_path)) == ["web"]
     with pytest.raises(Problem, match="no inspection"):
         load_inspection(tmp_path, "../inspections/web")
 
