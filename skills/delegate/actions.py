@@ -7,7 +7,7 @@ from typing import Literal
 
 from brain.context import Context
 from brain.gate import Touch
-from brain.values import Frozen, Json
+from brain.values import Frozen, Json, id_from
 from brain.words import Words
 from skills.delegate.worktree import Job
 
@@ -50,7 +50,8 @@ def action_of(call: Json, tree: Path) -> Action:
         return Action(kind="command", targets=(prefix + command,))
     whole = json.dumps(given, ensure_ascii=False, sort_keys=True)
     if kind in ("edit", "delete", "move") and paths:
-        return Action(kind="edit", targets=paths, detail=whole[:SHOWN_CHARS])
+        rest = whole[SHOWN_CHARS:] and f"… [{len(whole):,} characters in all, {id_from(whole)}]"
+        return Action(kind="edit", targets=paths, detail=whole[:SHOWN_CHARS] + rest)
     if kind == "search" or raw.get("variant") == "ListDir" or (kind == "read" and paths):
         return Action(kind="read", targets=paths or (".",))
     if kind == "think" or raw.get("variant") in INWARD:

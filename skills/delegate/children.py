@@ -106,11 +106,11 @@ class Children:
         ]
         return self._opened(list(dict.fromkeys(row.id for row in rows)))
 
-    def find(self, id: str, context: Context) -> Thread:
+    def find(self, id: str, context: Context, *, earlier: bool = False) -> Thread:
+        """`earlier` takes in the chat's other conversations."""
         row = self.hub.threads.index.find(id)
-        here = row and (
-            row.parent == context.thread or (row.busy and row.place == context.place.key)
-        )
+        in_chat = row and (row.place, row.scope) == (context.place.key, context.scope)
+        here = row and (row.parent == context.thread or (earlier and in_chat))
         if not (found := self._opened([id] if here else [])):
             raise Problem(NO_CHILD.format(id=id[:40]))
         return found[0]

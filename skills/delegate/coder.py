@@ -20,7 +20,7 @@ from brain.model import Reply, Request, Usage
 from brain.prompt import packaged
 from brain.threads import Threads
 from brain.tools import Result, Tool
-from brain.values import id_from, new_id
+from brain.values import Frozen, id_from, new_id
 from brain.words import Problem, Words
 from skills.delegate import worktree
 from skills.delegate.actions import Action, touches_of
@@ -46,19 +46,20 @@ UNFINISHED = Words(
 )
 
 
-class Act(BaseModel):
+class Act(Frozen):
     """One action that a coding harness asks to take."""
 
     id: str
     action: Action
     again: bool = False  # it may have run before an interruption
-    running: list[Action] = []  # earlier actions that are not known to have ended
+    running: tuple[Action, ...] = ()  # earlier actions that are not known to have ended
 
 
 @dataclass
 class Run:
     session: Session
     afresh: bool = False  # the earlier session was lost
+    interrupted: bool = False
     ask: Ask | None = None
     granted: Action | None = None  # allowed once more without a call, since it never ran
     unsure: list[Action] = field(default_factory=list)
@@ -97,7 +98,7 @@ class Coder:
                 id=event.id,
                 action=event.action,
                 again=event.action in run.unsure,
-                running=[action for action in running if not action.harmless_twice],
+                running=tuple(action for action in running if not action.harmless_twice),
             )
             return _calling(ACT, act)
         session = run.session
@@ -110,6 +111,7 @@ class Coder:
             sandboxed=session.setup.sandboxed,
             unasked=session.unasked,
             afresh=run.afresh,
+            interrupted=run.interrupted,
         )
         return _calling(FINISH, finish)
 
@@ -157,7 +159,7 @@ class Coder:
         call, result = _last_call(history)
         if call and result and call.name == ACT:
             act = Act.model_validate(call.input)
-            run.unsure = act.running
+            run.unsure, run.interrupted = list(act.running), True
             parts.append(RESUME)
             if not result.data.get("allowed"):
                 parts.append(REFUSED.format(action=act.action.line, why=result.text))

@@ -30,7 +30,7 @@ INCOMPLETE = Words(
 )
 
 _AnyCase = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
-_Listed = BeforeValidator(lambda v: re.findall(r"[^,，、\s]+", v) if isinstance(v, str) else v)
+_Names = BeforeValidator(lambda v: re.findall(r"[\w*?.-]+", str(v).lower()))  # however separated
 _OneOrMore = BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
 
 
@@ -38,8 +38,9 @@ class Head(Section):
     version: Literal["1"] = "1"
     description: str = Field(min_length=1, max_length=300)
     model: Annotated[Literal["everyday", "strong", "background"], _AnyCase] = "everyday"
-    tools: Annotated[tuple[Annotated[str, _AnyCase], ...] | None, _Listed] = None
+    tools: Annotated[tuple[str, ...] | None, _Names] = None
     read_only: bool = False
+    shared: bool = False  # offered outside the owner's own chats too
     max_steps: int = Field(default=0, ge=0, le=1000)
     context: Annotated[Literal["none", "all"] | Annotated[int, Field(ge=1)], _AnyCase] = "none"
     memories: Annotated[tuple[str, ...], _OneOrMore] = Field(default=(), max_length=20)
@@ -74,7 +75,7 @@ def _load(path: Path, taken: Collection[str]) -> Definition:
     if not fields or not role.strip():
         raise Problem(INCOMPLETE.format(path=path))
     checked = check(Head, fields, path)
-    return Definition(**dict(checked), name=name, role=role.strip())
+    return Definition.model_construct(**dict(checked), name=name, role=role.strip())
 
 
 def inherited(history: Sequence[Item], context: str | int) -> str:

@@ -14,10 +14,11 @@ from brain.fence import disarm
 from brain.gate import Touch
 from brain.items import Returned
 from brain.model import Model, ask_json
+from brain.people import OWNER_SCOPE
 from brain.prompt import packaged
 from brain.thread import Thread
 from brain.tools import Result, Tool
-from brain.values import Json, id_from
+from brain.values import Frozen, Json, id_from
 from brain.words import Problem, Words
 from skills.delegate import worktree
 from skills.delegate.children import Children, is_child, title_of
@@ -78,7 +79,7 @@ class Delegate(BaseModel):
         return task
 
 
-class Finding(BaseModel):
+class Finding(Frozen):
     priority: Literal[0, 1, 2, 3]
     title: str
     path: str = ""
@@ -86,7 +87,7 @@ class Finding(BaseModel):
     body: str = ""
 
 
-class Review(BaseModel):
+class Review(Frozen):
     summary: str
     findings: list[Finding] = Field(max_length=200)
 
@@ -114,7 +115,7 @@ class Delegation:
 
     async def touches(self, call: Delegate, context: Context) -> list[Touch]:
         if call.agent not in HARNESSES:
-            await self._definition(call.agent)
+            await self._definition(call.agent, context)
             start = Touch(permission="delegate", target=call.agent, reads=True, routine=True)
             if not call.repo:
                 return [start]
@@ -178,7 +179,7 @@ class Delegation:
             f"{child.state.opened.agent.name} {child.id}: {disarm(title_of(child))}"
             for child in self.children.running(context.thread)
         ]
-        own = await self.own_agents() if context.agent.tools is None else {}
+        own = await self._offered(context) if context.agent.tools is None else {}
         offered = [f"{d.name}: {d.description}" for d in own.values() if isinstance(d, Definition)]
         return {"agents": "\n".join(offered[:BRIEF_LINES]), "running_agents": "\n".join(running)}
 
@@ -188,8 +189,14 @@ class Delegation:
             return {}
         return await asyncio.to_thread(definitions, folder, ("main", *HARNESSES))
 
-    async def _definition(self, name: str) -> Definition:
-        known = await asyncio.to_thread(definitions, BUILT_IN, ()) | await self.own_agents()
+    async def _offered(self, context: Context) -> dict[str, Definition | Problem]:
+        own = await self.own_agents()
+        if context.scope == OWNER_SCOPE:
+            return own
+        return {name: d for name, d in own.items() if isinstance(d, Definition) and d.shared}
+
+    async def _definition(self, name: str, context: Context) -> Definition:
+        known = await asyncio.to_thread(definitions, BUILT_IN, ()) | await self._offered(context)
         if not (found := known.get(name)):
             raise Problem(NO_AGENT.format(name=name[:40], known=", ".join([*known, *HARNESSES])))
         if isinstance(found, Problem):
@@ -197,7 +204,7 @@ class Delegation:
         return found
 
     async def _subagent(self, call: Delegate, context: Context) -> tuple[Agent, str]:
-        found = await self._definition(call.agent)
+        found = await self._definition(call.agent, context)
         history = self.children.hub.threads.get(context.thread).state.history
         given = [inherited(history, found.context)]
         given += [await self.memories(context, query) for query in found.memories]

@@ -27,6 +27,7 @@ GROK_UNUSED_TOOLS = (
     *("scheduler_create", "scheduler_delete", "scheduler_list", "update_goal"),
     *("image_gen", "image_edit", "image_to_video", "reference_to_video"),
 )
+OPENCODE_UNUSED_TOOLS = ("task", "question", "todowrite", "skill")
 GROK_OFF = ("SUBAGENTS", "WORKFLOWS", "MEMORY", "TURN_SUMMARY", "ERROR_REPORTING")
 
 MISSING = Words(
@@ -140,7 +141,7 @@ def _grok(setup: Setup) -> dict[str, str]:
 
 def _opencode(setup: Setup) -> dict[str, str]:
     settings = setup.settings
-    config: Json = {"permission": {"*": "ask", "task": "deny", "question": "deny"}}
+    config: Json = {"permission": {"*": "ask"} | dict.fromkeys(OPENCODE_UNUSED_TOOLS, "deny")}
     config |= {"share": "disabled", "snapshot": False, "formatter": False, "lsp": False}
     env = {f"OPENCODE_DISABLE_{name}": "1" for name in ("PROJECT_CONFIG", "AUTOUPDATE")}
     env["XDG_CONFIG_HOME"] = str(setup.job.state / "config")  # the user's own could allow more

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import BaseModel
-
 from brain.commands import Command
 from brain.context import Context
 from brain.gate import Touch
 from brain.git import git
 from brain.ops import Interrupt
+from brain.people import OWNER_SCOPE
 from brain.thread import Thread
 from brain.tools import Result, Tool
+from brain.values import Frozen
 from brain.words import Problem, Words
 from skills.delegate import worktree
 from skills.delegate.children import is_busy, title_of
@@ -35,7 +35,7 @@ NO_BRANCH = Words("That agent has made no branch.", "该代理没有创建分支
 NOT_CODING = Words("That agent has no worktree.", "该代理没有工作树。")
 
 
-class Manage(BaseModel):
+class Manage(Frozen):
     """List, message (a follow-up) or stop agents; merge a coding job's branch, or discard its
     worktree. A message resumes the agent with all that it knew. merge is into the branch that
     the repository has checked out. discard keeps the branch."""
@@ -99,7 +99,7 @@ class Manager:
             return PASSED_ON
         if verb:
             return HELP
-        broken = await self.problems() if context.scope == "owner" else None
+        broken = await self.problems() if context.scope == OWNER_SCOPE else None
         return _lines([self._list(context), *filter(None, [broken])])
 
     def _list(self, context: Context) -> Words:
@@ -127,12 +127,12 @@ class Manager:
     async def _stop(self, call: Manage, context: Context) -> Words | None:
         children = self.delegation.children
         return await children.hub.submit(
-            children.find(call.id, context), Interrupt(by=context.requester)
+            children.find(call.id, context, earlier=True), Interrupt(by=context.requester)
         )
 
     def _child(self, call: Manage, context: Context) -> Thread:
         """What the owner has approved for an agent is not for others to steer."""
-        child = self.delegation.children.find(call.id, context)
+        child = self.delegation.children.find(call.id, context, earlier=call.action != "message")
         if child.state.opened.agent.approved and context.requester.role != "owner":
             raise Problem(NOT_YOURS)
         return child

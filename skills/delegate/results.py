@@ -5,8 +5,6 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from brain.context import Context
 from brain.gate import Touch
 from brain.model import Usage
@@ -35,6 +33,10 @@ BRANCH = Words(
 UNCHANGED = Words("No file was changed.", "没有改动任何文件。")
 NO_PATCH = Words("The patch is too large to send.", "补丁太大，未发送。")
 COST = Words("Cost: ${usd:.4f}.", "费用：${usd:.4f}。")
+PART_COST = Words(
+    "Cost: ${usd:.4f} since the interruption, unknown before it.",
+    "费用：中断后 ${usd:.4f}，中断前未知。",
+)
 NO_COST = Words("Cost: unknown.", "费用：未知。")
 AFRESH = Words(
     "The earlier session could not be resumed, so a new one went on in the same worktree.",
@@ -55,7 +57,7 @@ NO_SANDBOX = Words(
 )
 
 
-class Finish(BaseModel):
+class Finish(Frozen):
     """Commit what a coding harness has done."""
 
     summary: str
@@ -63,6 +65,7 @@ class Finish(BaseModel):
     sandboxed: bool
     unasked: int
     afresh: bool
+    interrupted: bool  # what was used before that is not known
 
 
 class Coded(Frozen):
@@ -123,7 +126,8 @@ class Finisher:
         )
         facts = [BRANCH.format(branch=job.branch, repo=job.repo) if head else UNCHANGED]
         facts += [NO_PATCH] if head and not coded.patch else []
-        facts += [NO_COST if coded.usd is None else COST.format(usd=coded.usd)]
+        cost = PART_COST if finish.interrupted else COST
+        facts += [NO_COST if coded.usd is None else cost.format(usd=coded.usd)]
         facts += [AFRESH] * finish.afresh + controls(job, finish.sandboxed)
         facts += [UNASKED.format(count=finish.unasked)] if finish.unasked else []
 

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import shutil
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from brain.git import GitFailed, git, try_git
 from brain.storage import write_atomically
 from brain.values import Frozen
 from brain.words import Problem, Words
+
+KEPT_DAYS = 14
 
 NOT_A_REPO = Words(
     "{path} is not a git repository with a commit at {base}. Give the repository's full path.",
@@ -73,16 +77,17 @@ def job_of(agent: Agent) -> Job | None:
 async def plan(id: str, harness: str, repository: Repository, folder: Path) -> Job:
     """Only looks. Raises Problem."""
     path, base = repository.path, repository.base
-    asked = "--path-format=absolute", "--show-toplevel", "--git-common-dir", "--verify"
+    asked = "--path-format=absolute", "--git-common-dir", "--verify"
     found = path.is_absolute() and path.is_dir()
     ran = await try_git(path, "rev-parse", *asked, f"{base}^{{commit}}") if found else None
     if not ran or ran.code:
         raise Problem(NOT_A_REPO.format(path=path, base=base))
-    repo, git_dir, commit = ran.output.splitlines()
+    git_dir, commit = ran.output.splitlines()
+    top = await try_git(path, "rev-parse", "--show-toplevel")  # a bare clone has none
     return Job(
         id=id,
         harness=harness,
-        repo=Path(repo),
+        repo=Path(top.output.removesuffix("\n") or git_dir),
         git_dir=Path(git_dir),
         base=commit,
         test=repository.test.strip(),
@@ -93,6 +98,8 @@ async def plan(id: str, harness: str, repository: Repository, folder: Path) -> J
 async def check_out(job: Job) -> None:
     """Detached, which leaves the branch free for the user to check out."""
     ready = job.state / "ready"
+    (job.state / "committed").unlink(missing_ok=True)
+    await _sweep(job.folder)
     if ready.exists() and job.tree.exists():
         return
     try:
@@ -125,14 +132,14 @@ async def commit(job: Job, message: str) -> str:
     if tree != await git(job.tree, "rev-parse", "HEAD^{tree}"):
         head = await git(job.tree, "commit-tree", tree, "-p", head, "-m", message)
         await git(job.tree, "update-ref", "--no-deref", "HEAD", head)
-    if head == job.base:
-        return ""
-    if head != await tip(job):  # a fetch neither drops commits nor moves a branch that is in use
+    if head not in (job.base, await tip(job)):
+        # A fetch neither drops commits nor moves a branch that is checked out.
         refspec = f"{head}:refs/heads/{job.branch}"
         await git(
             job.repo, "fetch", "--no-write-fetch-head", "--no-recurse-submodules", ".", refspec
         )
-    return head
+    write_atomically(job.state / "committed", head)
+    return "" if head == job.base else head
 
 
 async def diff(job: Job, head: str, *options: str) -> str:
@@ -163,6 +170,19 @@ async def remove(job: Job) -> None:
 async def _remove_tree(job: Job) -> None:
     for folder in job.tree, job.git_dir / "worktrees" / job.id:
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+
+async def _sweep(folder: Path) -> None:
+    """Remove worktrees that are as they were committed long ago. git forgets them by itself."""
+    for mark in list(folder.glob("*.state/committed")):
+        tree = mark.parent.with_suffix("")
+        with suppress(OSError, GitFailed):
+            if time.time() - mark.stat().st_mtime < KEPT_DAYS * 86_400:
+                continue
+            changes = await git(tree, "status", "--porcelain", "--ignore-submodules")
+            if not changes and await git(tree, "rev-parse", "HEAD") == mark.read_text():
+                for gone in tree, mark.parent:
+                    await asyncio.to_thread(shutil.rmtree, gone)
 
 
 def _nested_repositories(tree: Path) -> list[Path]:

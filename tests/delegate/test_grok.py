@@ -52,6 +52,8 @@ async def test_d1_one_card_leads_to_a_commit_and_another_to_the_merge(tmp_path):
         )
         assert b"+fixed" in next(m.file[1] for m in rig.shown if m.file)
 
+        rig.telegram.say(OWNER, "/new")
+        await rig.bot.quiet()
         rig.manage("merge")
         await rig.card("coding.merge")
         assert (rig.repo / "app.txt").read_text() == "broken\n"
@@ -134,10 +136,13 @@ async def test_d3_a_stop_leaves_no_process_and_follow_ups_resume_or_say_that_the
         await rig.telegram.showing(OWNER, "grok was stopped")
         await until(lambda: not rig.processes())
 
-        rig.model.script(run("true; sleep 303", background=True), DONE)
+        rig.model.usage |= {"cost_in_usd_ticks": 10**8}
+        rig.model.script(run("sleep 0"), run("true; sleep 303", background=True), DONE)
         rig.manage("message", "Go on")
         await rig.press("sleep 303")
-        assert "could not be resumed" not in await rig.outcome()
+        told = await rig.outcome()
+        assert "could not be resumed" not in told and "$0.0300 since the interruption" in told
+        assert "without asking: 1" in told  # whatever its rules say, grok never asks to sleep
         assert "sleep 301" in json.dumps(rig.model.requests[-1])
         assert rig.committed() == "fixed"
         assert not rig.processes()
@@ -170,9 +175,17 @@ async def test_d2_kill_9_at_a_card_and_in_a_command_gives_one_outcome_and_no_sil
         assert not rig.processes()
 
 
-async def test_d1_a_model_error_is_reported(tmp_path):
+async def test_a_slow_command_is_ended_and_not_left_in_the_background(tmp_path):
     async with coding(tmp_path) as rig:
-        rig.model.brain = lambda body: status(400, "No such model")
+        await rig.start(run("sleep 305", timeout=300), run("echo next"))
+        await rig.card("echo next")
+        await until(lambda: "sleep" not in rig.processes(), 5)
+
+
+@pytest.mark.parametrize("code", [400, 429])
+async def test_d1_a_model_error_is_reported(tmp_path, code):
+    async with coding(tmp_path) as rig:
+        rig.model.brain = lambda body: status(code, "No such model", retry_after=0)
         await rig.start()
         assert "No such model" in await rig.outcome()
         await rig.telegram.showing(OWNER, "grok did not finish")
@@ -186,3 +199,14 @@ async def test_a_missing_login_gets_its_remedy(tmp_path):
         async with coding(tmp_path, own={"program": program, "base_url": "", "api_key": ""}) as rig:
             await rig.start()
             assert "grok login --device-auth" in await rig.outcome()
+
+
+async def test_a_card_that_waits_long_holds_no_process_and_still_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr("skills.delegate.coder.IDLE_SECONDS", 0.3)
+    async with coding(tmp_path) as rig:
+        await rig.start(run("echo ran >> count.txt"), run("echo ran >> count.txt"), DONE)
+        await rig.card("echo ran")
+        await until(lambda: not rig.processes())
+        await rig.press("echo ran")
+        assert "I fixed the app." in await rig.outcome()
+        assert rig.committed("count.txt") == "ran"

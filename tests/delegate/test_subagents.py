@@ -228,3 +228,12 @@ async def test_one_card_opens_a_folder_to_a_child(world, tmp_path):
     await world.telegram.press(OWNER, await world.say("go", step, until="Approval needed"), 0)
     await world.sees("Heard:")
     assert "roof leaks" in results(world.asked(child=True)[1])[0]
+
+
+async def test_only_a_shared_agent_is_known_outside_the_owners_chats(world):
+    world.define()
+    world.define("shared: true", name="porter")
+    world.parent = [call("delegate", agent="worker", task="Chore")]
+    world.telegram.say(Telegram.MEMBER, "go")
+    await world.telegram.showing(Telegram.MEMBER, "There is no agent")
+    assert "<agents>\nporter: does chores\n</agents>" in text_of(world.claude.requests[0])
