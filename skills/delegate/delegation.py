@@ -57,9 +57,8 @@ Memories = Callable[[Context, str], Awaitable[str]]
 
 
 class Delegate(BaseModel):
-    """Hand a self-contained task to an agent: explore (read-only research), review (of a
-    change), grok (writes code, on a branch of repo), or one in <agents>. repo is a path or
-    name; test is its test command."""
+    """Hand a self-contained task to an agent: explore (research), review, grok (codes in repo,
+    a path or name; test is its test command), or one in <agents>."""
 
     agent: str
     task: str

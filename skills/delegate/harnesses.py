@@ -28,6 +28,7 @@ GROK_UNUSED_TOOLS = (
     *("image_gen", "image_edit", "image_to_video", "reference_to_video"),
 )
 OPENCODE_UNUSED_TOOLS = ("task", "question", "todowrite", "skill")
+PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy")
 GROK_OFF = ("SUBAGENTS", "WORKFLOWS", "MEMORY", "TURN_SUMMARY", "ERROR_REPORTING")
 
 MISSING = Words(
@@ -83,7 +84,8 @@ class Harness:
         return found
 
     def environment(self, setup: Setup) -> dict[str, str]:
-        own = {name: value for name, value in self.configure(setup).items() if value}
+        given = self.configure(setup) | dict.fromkeys(PROXIES, setup.settings.proxy)
+        own = {name: value for name, value in given.items() if value}
         basics = processes.environment((*processes.BASICS, *processes.NETWORK))
         return basics | own | {processes.MARKER: setup.mark}
 

@@ -12,6 +12,7 @@ class HarnessSettings(Section):
     api_key: SecretStr = SecretStr("")  # without one, the harness's own login is used
     base_url: str = ""
     model: str = ""
+    proxy: str = ""
 
 
 class DelegateSettings(Section):

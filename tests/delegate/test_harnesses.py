@@ -107,3 +107,10 @@ async def test_opencode_from_a_card_through_a_denial_to_a_commit(tmp_path):
         assert "broken" in results(rig.model.requests[-1])[0]
         assert rig.committed() == "fixed"
         assert not rig.processes()
+
+
+async def test_a_harness_gets_its_own_proxy(tmp_path):
+    program = script(tmp_path / "peer", 'echo "via $HTTPS_PROXY" >&2')
+    async with coding(tmp_path, "codex", own={"program": program, "proxy": "http://p:1"}) as rig:
+        await rig.start()
+        assert "via http://p:1" in await rig.outcome()
