@@ -1,0 +1,1 @@
+"""Agent Skills, and slash commands written in Markdown."""
