@@ -21,10 +21,10 @@ def furnish(house: House) -> House:
     memory.wire(house)
     jobs.wire(house)
     inspections.wire(house)
-    delegate.wire(house)
+    delegation = delegate.wire(house)
     extensions.wire(house)
     profiles.wire(house)
-    repos.wire(house)
+    repos.wire(house, delegation)
     api.wire(house)
     plugins.wire(house)  # these two wrap what the others have added
     budget.wire(house)

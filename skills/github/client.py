@@ -38,6 +38,10 @@ TOO_MANY = Words("GitHub lists over 1,000 items for {path}.", "GitHub 的 {path}
 INCOMPLETE = Words("GitHub gave an incomplete list for {path}.", "GitHub 返回的 {path} 不完整。")
 
 
+class Unavailable(Problem):
+    """GitHub is down, out of reach or limiting us, so a later try may pass."""
+
+
 @dataclass
 class _Quota:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -114,7 +118,7 @@ class Session:
                 tail += chunk
                 del tail[:-MAX_LOG_BYTES]
         except httpx.HTTPError as error:
-            raise Problem(UNREACHABLE.format(why=repr(error))) from None
+            raise Unavailable(UNREACHABLE.format(why=repr(error))) from None
         finally:
             await response.aclose()
         return tail.decode("utf-8-sig", "replace")
@@ -130,7 +134,7 @@ class Session:
                 if response := await self._send(method, path, options):
                     return response
         minutes = int(self._quota.blocked_until - time.time()) // 60 + 1
-        raise Problem(LIMITED.format(minutes=minutes))
+        raise Unavailable(LIMITED.format(minutes=minutes))
 
     async def _send(self, method: str, path: str, options: Json) -> "httpx.Response | None":
         """None if a rate limit refused it."""
@@ -144,9 +148,10 @@ class Session:
             status, text = error.response.status_code, error.response.text
             if status != 429 and not (status == 403 and "rate limit" in text):
                 why = HINTS.get(status, text[:200])
-                raise Problem(REFUSED.format(status=status, path=path, why=why)) from None
+                kind = Unavailable if status >= 500 else Problem
+                raise kind(REFUSED.format(status=status, path=path, why=why)) from None
             seconds = 60  # what GitHub asks for when no header gives a time
         except RequestError as error:
-            raise Problem(UNREACHABLE.format(why=repr(error.exc))) from None
+            raise Unavailable(UNREACHABLE.format(why=repr(error.exc))) from None
         self._quota.blocked_until = time.time() + seconds
         return None

@@ -98,7 +98,7 @@ def _matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 class Manifest(Section):
     version: Literal[1] = 1
-    path: Annotated[Path, AfterValidator(_absolute)]  # the checkout, which is only ever read
+    path: Annotated[Path, AfterValidator(_absolute)]  # the checkout; only `rebase` may change it
     remote: str = Field("origin", pattern=r"^\w[\w.-]*$")  # the checkout's name for the forge
     forge: Forge | None = None
     ci: Ci = Field(default_factory=Ci)

@@ -1,0 +1,62 @@
+"""Steps that study a repository. What they find is a draft until the owner accepts it."""
+
+from brain.fence import fence
+from brain.words import Words
+from skills.playbooks.run import Run
+from skills.playbooks.sources import Source
+from skills.playbooks.steps import Step, Value, block
+from skills.repos.claims import Proposal
+from skills.repos.profile import propose, study_prompt, unstudied
+from skills.repos.tree import Tree
+
+FRESH = Words("The profile is up to date.", "仓库画像已是最新。")
+LEFT = Words("Modules left for another run: {count}.", "还有 {count} 个模块留待下次运行。")
+DRAFT = Words(
+    "This is a draft. To accept it: `guanjia repo accept {name}`",
+    "以上是草稿，确认请运行：`guanjia repo accept {name}`",
+)
+
+
+class Modules(Value):
+    names: list[str]
+    left: int
+
+    def report(self) -> list[Words]:
+        return [FRESH] * (not self.names) + [LEFT.format(count=self.left)] * bool(self.left)
+
+
+class Study(Value):
+    proposal: Proposal
+
+
+class Drafted(Value):
+    repo: str
+    text: str
+    facts: int
+
+    def report(self) -> list[Words | str]:
+        return [block(self.text), *[DRAFT.format(name=self.repo)] * bool(self.facts)]
+
+
+async def pick_modules(run: Run, source: Source, most: int = 6) -> Modules:
+    """The modules whose facts are stale or missing."""
+    names = await unstudied(run.repo, await Tree.at(run.clone.folder, source.commit))
+    most = min(most, 50)
+    return Modules(names=names[:most], left=len(names[most:]))
+
+
+async def study(run: Run, source: Source, module: str) -> Study:
+    """An agent looks for what a module's code shows and its docs do not."""
+    task = fence("the module to study", module)
+    return Study(proposal=await run.ask(study_prompt(), task, Proposal, source.commit))
+
+
+async def draft_profile(run: Run, source: Source, studies: list[Study]) -> Drafted:
+    """Check the evidence, drop what the docs say, and keep the rest as the draft."""
+    tree = await Tree.at(run.clone.folder, source.commit)
+    draft = await propose(run.repo, tree, [each.proposal for each in studies], run.kit.secrets)
+    text = draft.text(run.context.language)
+    return Drafted(repo=run.repo.name, text=text, facts=len(draft.claims))
+
+
+STEPS = (Step(pick_modules), Step(study, ("model",)), Step(draft_profile))
