@@ -30,9 +30,13 @@ def inspect(name: str, as_json: AsJson = False) -> None:
         inspection = load_inspection(home, name)
     except Problem as problem:
         raise BadSettings(problem.words) from None
-    secrets, web = Secrets(settings.secrets()), settings.web
+    secrets, web, probes = Secrets(settings.secrets()), settings.web, {}
+    if any(check.kind == "plugin" for check in inspection.checks):
+        from bot.plugins import load_plugins
+
+        probes = load_plugins(home).checks
     vault = Vault(home, secrets)
-    checker = Checker(home / "inspections", Http(web), GitHub(web.proxy), vault, secrets)
+    checker = Checker(home / "inspections", Http(web), GitHub(web.proxy), vault, secrets, probes)
     report = asyncio.run(preview(home, inspection, checker, language(settings)))
     if as_json:
         findings = [

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from brain.clock import Clock
 from brain.context import Context
@@ -15,6 +15,7 @@ from brain.prompt import packaged
 from brain.schedule import shown
 from brain.storage import read_text, write_atomically
 from brain.tools import Result, Tool, ToolSource
+from brain.values import Frozen
 from brain.words import Words
 from skills.inspections.folder import inspection_files
 from skills.jobs.tool import in_a_chat
@@ -30,13 +31,13 @@ SAVED = Words(
 DELETED = Words("The inspection {name} is deleted.", "巡检 {name} 已删除。")
 
 
-class Inspecting(BaseModel):
+class Inspecting(Frozen):
     """Keep watch on a site, machine, log, feed or GitHub repository, and report only changes.
     Code runs the checks on a schedule. Call `list` first: it also gives the file format.
     """
 
     action: Literal["list", "read", "write", "delete"]
-    name: str = Field("", pattern=r"^(\w[\w .-]{0,59})?$")
+    name: str = Field("", max_length=60, pattern=r"^(\w[\w .-]*)?$")
     content: str = Field("", description="The whole file, for `write`")
 
 

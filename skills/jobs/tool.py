@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Literal, cast, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from brain.commands import Command
 from brain.context import Context
@@ -16,7 +16,7 @@ from brain.posts import Plain, Post
 from brain.schedule import Schedule, read_schedule
 from brain.thread import Thread
 from brain.tools import Result, Tool, ToolSource
-from brain.values import id_from
+from brain.values import Frozen, id_from
 from brain.words import Problem, Words
 from skills.jobs.book import KIND, Book, Change, Job
 
@@ -41,7 +41,7 @@ _PROMISE = (
 )
 
 
-class Scheduling(BaseModel):
+class Scheduling(Frozen):
     """The only way to set a reminder or do something later or regularly; also lists, pauses and
     deletes such jobs. The person is shown a confirmation with the next run, so do not repeat it.
     """

@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from brain.words import Words
+from skills.inspections.findings import Symptom, reading
 from tests.harness import Bot, InProcess, running
 from tests.standins.base import until
 from tests.standins.claude import call, results, say, status, text_of
@@ -306,3 +308,15 @@ async def test_inspect_needs_no_key_and_changes_nothing(tmp_path):
     assert [done.status for done in (fine, failing, blocked, missing)] == [0, 1, 3, 2]
     assert failing.json["findings"][0]["evidence"].strip() == "no"
     assert not (bot.home / "inspections" / ".state").exists()
+
+
+async def test_a_plugins_check_is_run_and_a_missing_one_cannot_check(tmp_path):
+    async def probe(options, cursor):
+        return reading(Symptom(summary=Words(f"{options['queue']} is stuck", "卡住了")))
+
+    checks = ({"kind": "plugin", "use": use, "options": {"queue": "mail"}} for use in "ab")
+    async with watching(tmp_path, *checks) as watch:
+        watch.bot.house.probes["a"] = probe
+        await watch.run()
+        [card] = watch.shown()
+        assert "mail is stuck" in card.text and "Cannot check: No plugin" in card.text
