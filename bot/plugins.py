@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -13,18 +13,13 @@ from brain.context import Context
 from brain.items import Item
 from brain.model import Reply, Request
 from brain.tools import Result, Tool
-from brain.values import Json
 from channels.platform import Audience, Platform
-
-if TYPE_CHECKING:
-    from skills.inspections.findings import Reading
+from skills.inspections.findings import Probe
 
 log = logging.getLogger(__name__)
 
 GROUP = "guanjia.plugins"
 OUR_CHANNELS = ("telegram", "feishu", "terminal", "owner")
-
-Probe = Callable[[Json, Json], Awaitable["Reading"]]  # gets a check's options and its cursor
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 from bot.features.plugins import wire
-from bot.plugins import load_plugins
+from brain.people import OWNER_SCOPE
+from skills.inspections.checker import Checker
+from skills.inspections.file import load_inspection
+from skills.inspections.findings import State
 from tests.standins.base import until
 from tests.standins.claude import say
 
@@ -78,12 +81,15 @@ async def test_the_example_hears_a_compaction(scene, request):
     assert before.startswith("compacting") and after == "compacted to 1 items"
 
 
-async def test_the_example_adds_a_check(tmp_path, example):
-    (backup := tmp_path / "backup").touch()
-    fresh = load_plugins(tmp_path).checks["fresh"]
-    assert not (await fresh({"path": backup}, {})).symptoms
-    os.utime(backup, (0, 0))
-    assert (await fresh({"path": backup}, {})).symptoms
+async def test_the_examples_check_runs_in_an_inspection(scene, example):
+    os.utime(backup := scene.write("backup", ""), (0, 0))
+    check = f"{{kind: plugin, use: fresh, options: {{path: {backup}, hours: 24}}}}"
+    scene.write("inspections/backups.md", f"---\nschedule: every 1h\nchecks: [{check}]\n---\n")
+    await scene.bot.start()
+    house, inspection = scene.bot.house, load_inspection(scene.home, "backups")
+    checker = Checker(scene.home, None, None, house.vault, house.secrets, house.probes)
+    [(_, seen)] = await checker.observe(inspection, State(), OWNER_SCOPE)
+    assert seen.symptoms[0].summary.en.startswith("Last changed")
 
 
 async def test_a_broken_plugin_is_named_and_skipped(scene, site, example):
