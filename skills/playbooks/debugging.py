@@ -84,8 +84,9 @@ async def read_failures(run: Run, source: Source) -> Failures:
                     raise
                 unread.append(job.name)
                 continue
-            short, lines = await asyncio.to_thread(summarise, run.kit.secrets.scrub(log))
-            signature = gist("\n".join(lines))
+            log = await asyncio.to_thread(run.kit.secrets.scrub, log)
+            short, lines = await asyncio.to_thread(summarise, log)
+            signature = await asyncio.to_thread(gist, "\n".join(lines))
             if is_flake(lines, run.repo.manifest.ci.flakes):
                 flakes.append(job.name)
             elif signature in groups:
@@ -104,8 +105,10 @@ def summarise(log: str) -> tuple[str, list[str]]:
     plain = _PREFIX.sub("", log)
     short = digest(io.BytesIO(plain.encode(errors="replace")), DIGEST_CHARS)
     tests = [line for line in map(str.strip, plain.splitlines()) if _VERDICT.search(line)]
-    lines = [line.strip() for line in short.splitlines() if line.strip()]
-    errors = [line for line in lines if severity(line) >= FAILURE and not _EPILOGUE.search(line)]
+    lines = [
+        line for line in map(str.strip, short.splitlines()) if line and not _EPILOGUE.search(line)
+    ]
+    errors = [line for line in lines if severity(line) >= FAILURE]
     return short, list(dict.fromkeys(tests or errors or lines[-3:]))
 
 

@@ -26,6 +26,7 @@ class Modules(Value):
 
 
 class Study(Value):
+    module: str
     proposal: Proposal
 
 
@@ -48,13 +49,16 @@ async def pick_modules(run: Run, source: Source, most: int = 6) -> Modules:
 async def study(run: Run, source: Source, module: str) -> Study:
     """An agent looks for what a module's code shows and its docs do not."""
     task = fence("the module to study", module)
-    return Study(proposal=await run.ask(study_prompt(), task, Proposal, source.commit))
+    return Study(
+        module=module, proposal=await run.ask(study_prompt(), task, Proposal, source.commit)
+    )
 
 
 async def draft_profile(run: Run, source: Source, studies: list[Study]) -> Drafted:
     """Check the evidence, drop what the docs say, and keep the rest as the draft."""
     tree = await Tree.at(run.clone.folder, source.commit)
-    draft = await propose(run.repo, tree, [each.proposal for each in studies], run.kit.secrets)
+    found = {each.module: each.proposal for each in studies}
+    draft = await propose(run.repo, tree, found.values(), run.kit.secrets, studied=list(found))
     text = draft.text(run.context.language)
     return Drafted(repo=run.repo.name, text=text, facts=len(draft.claims))
 

@@ -179,8 +179,10 @@ async def _testing(run: Run, change: Change) -> list[Touch]:
 
 
 async def excerpt(run: Run, output: str) -> str:
-    data = io.BytesIO(run.kit.secrets.scrub(output).encode(errors="replace"))
-    return block(await asyncio.to_thread(digest, data, 2_500)) if output.strip() else ""
+    def cut() -> str:
+        return digest(io.BytesIO(run.kit.secrets.scrub(output).encode(errors="replace")), 2_500)
+
+    return block(await asyncio.to_thread(cut)) if output.strip() else ""
 
 
 async def review_patch(run: Run, change: Change) -> Reviewed:
