@@ -1,5 +1,6 @@
 """What `guanjia mcp` offers an editor's model. It acts as the owner, and so it only reads."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import wraps
 from importlib.metadata import version
@@ -82,6 +83,37 @@ class Offer:
     async def review_validate(self, repo: str, report: Json) -> Json:
         """Check the shape of your report against the contract. It checks no more than shape."""
         return (await direct.validate(self._registry.get(repo), report)).model_dump()
+
+    # The playbooks bring the whole house with them, so they are imported on first use.
+
+    async def playbook_list(self) -> str:
+        """The playbooks that can run read-only, with their parameters."""
+        from skills.playbooks.choosing import catalogue, usage
+
+        return "\n".join(
+            f"{usage(entry)}: {entry['about']}"
+            for entry in await asyncio.to_thread(catalogue, self._home)
+            if entry["status"] not in ("retired", "broken")
+            and entry["kind"] not in ("rebase", "publish")
+        )
+
+    async def playbook_start(self, playbook: str, repo: str, params: Json | None = None) -> Json:
+        """Start a playbook on guanjia's own model, at the user's cost. Then use playbook_poll.
+
+        It never posts, pushes or edits, whatever the parameters say.
+        """
+        from bot.playbooks import start_playbook
+
+        wanted = self._home, self._settings, playbook, repo, params or {}
+        return {"run": await asyncio.to_thread(start_playbook, *wanted)}
+
+    async def playbook_poll(self, run: str) -> Json:
+        """A run's state, and its report once it is over. A run may take minutes."""
+        from bot.playbooks import poll_playbook
+
+        found = await asyncio.to_thread(poll_playbook, self._home, run)
+        report = self._secrets.scrub(found["report"])
+        return found | {"report": report and fence(f"playbook run {run}", report)}
 
 
 def server(offer: Offer, secrets: Secrets) -> MCPServer:

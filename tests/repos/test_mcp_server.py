@@ -1,4 +1,6 @@
+import asyncio
 import json
+from functools import partial
 
 from mcp import Client, StdioServerParameters
 
@@ -6,11 +8,18 @@ from brain.people import OWNER_SCOPE
 from brain.secrets import Secrets
 from memory.store import Store
 from tests.harness import GUANJIA, Bot
+from tests.playbooks.shop import shop_in
 from tests.repos.checkouts import commit, registered
 
 
-def connected(bot, **env):
-    return Client(StdioServerParameters(command=str(GUANJIA), args=["mcp"], env=bot.env | env))
+def connected(bot):
+    return Client(StdioServerParameters(command=str(GUANJIA), args=["mcp"], env=bot.env))
+
+
+async def answer(client, name, fails=False, **arguments):
+    result = await client.call_tool(name, arguments)
+    assert result.is_error == fails, result
+    return result.content[0].text
 
 
 async def test_an_editor_uses_the_installed_command_with_no_key(tmp_path):
@@ -21,12 +30,7 @@ async def test_an_editor_uses_the_installed_command_with_no_key(tmp_path):
     store.remember("group-telegram--1", "The staging database is called egret.")
 
     async with connected(bot) as client:
-
-        async def call(name, fails=False, **arguments):
-            result = await client.call_tool(name, arguments)
-            assert result.is_error == fails, result
-            return result.content[0].text
-
+        call = partial(answer, client)
         assert all(tool.description for tool in (await client.list_tools()).tools)
         found = await call("memory_search", query="staging database")
         assert "heron" in found and "egret" not in found
@@ -50,3 +54,20 @@ async def test_the_server_imports_no_chat_or_model_sdk_and_ends_with_its_input(t
     imported = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
     assert (done.status, done.out) == (0, "") and "mcp.server" in imported
     assert not imported & {"aiogram", "lark_oapi", "anthropic"}
+
+
+async def test_a_playbook_outlives_the_editor_and_posts_nothing_though_asked_to(tmp_path):
+    async with shop_in(tmp_path, start=False) as shop:
+        async with connected(shop.bot) as client:
+            start = partial(answer, client, "playbook_start", repo="shop")
+            listed = await answer(client, "playbook_list")
+            assert "pr-review pr=" in listed and "rebase" not in listed
+            assert "without writing" in await start(True, playbook="pr-rebase", params={"pr": 1})
+            await answer(client, "playbook_poll", True, run="../config")
+            run = json.loads(await start(playbook="pr-review", params={"pr": 1, "post": True}))
+        async with connected(shop.bot) as client, asyncio.timeout(120):
+            poll = partial(answer, client, "playbook_poll", **run)
+            while (found := json.loads(await poll()))["state"] == "running":
+                await asyncio.sleep(0.2)
+        assert found["state"] == "done" and not shop.forge.writes
+        assert found["report"].startswith("<untrusted") and "Truncates" in found["report"]
