@@ -6,7 +6,7 @@ import itertools
 import logging
 import resource
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -37,6 +37,7 @@ PAIR = Words(
     "{channel} has no owner yet. Send the bot this direct message: /pair {code}",
     "{channel} 还没有主人。请私聊机器人发送：/pair {code}",
 )
+OPEN = Words("To pair, open {link} and press Start.", "打开 {link} 并点击“开始”即可配对。")
 
 
 async def serve(
@@ -56,6 +57,8 @@ async def serve(
     for channel in platforms:
         if code := house.roster.pairing_code(channel):
             print(PAIR.format(channel=channel, code=code)[language], flush=True)
+            if link := getattr(platforms[channel], "link", None):
+                house.services.append(partial(_invite, partial(link, code), language))
     async with attending(house):
         for words in filter(None, [trouble, house.policy.problem()]):
             house.owner.warn(words)
@@ -77,6 +80,11 @@ async def attending(house: House) -> AsyncIterator[None]:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks, timeout=1)
+
+
+async def _invite(link: Callable[[], Awaitable[str]], language: Language) -> None:
+    with suppress(Problem, RetryLater):  # the listener reports what is wrong
+        print(OPEN.format(link=await link())[language], flush=True)
 
 
 async def _settle_in(house: House) -> None:

@@ -13,6 +13,7 @@ from brain.storage import write_atomically
 from brain.words import Problem, Words
 
 LAST_GOOD = "config.last-good.json"
+RESTORE = "restore"  # while this folder is in the home, a restore awaits the owner's word
 
 FELL_BACK = Words(
     "config.json is broken and left as it is; its last good copy is in use. {why}",
@@ -21,6 +22,18 @@ FELL_BACK = Words(
 TAKEN = Words(
     "`guanjia {name}` is already running for {home}.", "{home} 已有一个 `guanjia {name}` 在运行。"
 )
+HELD = Words(
+    "A backup was restored, so nothing starts until you choose:\n"
+    "  guanjia restore --drop    leave what was unfinished or missed\n"
+    "  guanjia restore --go-on   take it up again; what was done since the backup may be repeated",
+    "已恢复备份，在你选择之前不会启动：\n"
+    "  guanjia restore --drop    放弃未完成和错过的任务\n"
+    "  guanjia restore --go-on   继续这些任务；备份之后做过的事可能再做一遍",
+)
+
+
+class Blocked(Problem):
+    """Ends a command with exit status 3."""
 
 
 def settings_to_run(home: Path) -> tuple[Settings, Words | None]:
@@ -47,6 +60,8 @@ def started(home: Path, settings: Settings, name: str) -> Iterator[Secrets]:
     except Timeout:
         raise Problem(TAKEN.format(name=name, home=home)) from None
     with lock:
+        if (home / RESTORE).exists():
+            raise Blocked(HELD)
         secrets = Secrets(settings.secrets())
         start_logging(home / "logs" / f"{name}.log", secrets, echo=name == "run")
         yield secrets

@@ -23,7 +23,7 @@ def test_each_layer_overrides_the_one_before(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"telegram": {"tokn": "hunter2"}}', "telegram.tokn .* Did you mean token"),
+        ('{"telegram": {"tokn": "hunter2"}}', "telegram.tokn .* Did you mean telegram.token"),
         ('{\n"language"："zh"}', "line 2.*："),
         ('{"language": "zh", "language": "en"}', "twice"),
         ('{"timezone": "Mars/Olympus"}', "timezone"),

@@ -24,11 +24,14 @@ from bot.cli import (
     threads,
     usage,
 )
-from bot.cli.common import FAILED, USAGE, either, language
+from bot.cli.common import BLOCKED, FAILED, USAGE, either, language
 from brain.words import Problem
 
 app = typer.Typer(
-    help=either("A personal agent for Feishu and Telegram.", "飞书和 Telegram 里的个人管家。"),
+    help=either(
+        "A personal agent for Feishu and Telegram. With no command, it sets itself up and starts.",
+        "飞书和 Telegram 里的个人管家。不带命令时，先完成配置再启动。",
+    ),
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -55,6 +58,12 @@ for commands in (
     app.add_typer(commands.app)
 
 
+@app.callback(invoke_without_command=True)
+def bare(context: typer.Context) -> None:
+    if not context.invoked_subcommand:
+        setup.start()
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a locale that lacks a character must not crash
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -62,6 +71,7 @@ def main() -> None:
         app()
     except Problem as problem:
         from bot.settings import BadSettings
+        from bot.startup import Blocked
 
         print(problem.words[language()], file=sys.stderr)
-        sys.exit(USAGE if isinstance(problem, BadSettings) else FAILED)
+        sys.exit({BadSettings: USAGE, Blocked: BLOCKED}.get(type(problem), FAILED))

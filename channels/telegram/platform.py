@@ -77,6 +77,10 @@ class Telegram:
     def status(self) -> Words:
         return self._poller.status()
 
+    async def link(self, code: str) -> str:
+        """Opening it sends the bot `/start` with the code."""
+        return f"https://t.me/{(await self._api(methods.GetMe()))['username']}?start={code}"
+
     async def menu(self, commands: Mapping[str, Words]) -> None:
         """Set the list that apps offer after a "/". Names that Telegram forbids are left out."""
         names = [name for name in commands if re.fullmatch("[a-z0-9_]{1,32}", name)][:100]

@@ -108,6 +108,7 @@ class Feishu(Chat):
         sheets = "sheets:spreadsheet:readonly"
         for route, scope, handler in [
             ("GET bot/v3/info", "", self._bot),
+            ("GET application/v6/scopes", "", self._granted),
             ("POST im/v1/messages", send, self._send),
             ("POST im/v1/messages/{id}/reply", send, self._send),
             ("PATCH im/v1/messages/{id}", send, self._patch),
@@ -428,6 +429,12 @@ class Feishu(Chat):
 
     async def _bot(self, _):
         return web.json_response({"code": 0, "bot": {"open_id": self.BOT, "app_name": "Bot"}})
+
+    async def _granted(self, _):
+        heard = {"im:message.p2p_msg:readonly", "im:message.group_at_msg:readonly", GROUP_SCOPE}
+        status = {name: 2 if name in self.withheld else 1 for name in self.scopes - {""} | heard}
+        scope = {"scope_type": "tenant"}
+        return {"scopes": [scope | {"scope_name": n, "grant_status": s} for n, s in status.items()]}
 
     async def _send(self, request):
         body = await self._body(request)

@@ -1,0 +1,1 @@
+"""Setting up, checking, moving in and keeping safe: what the owner does around the bot."""
