@@ -18,6 +18,7 @@ from memory.records import digest
 
 VERSION = 1
 MAX_CHARS = 100_000
+LOG = "log-"  # starts the id of an entry in the work log
 
 BAD_FRONTMATTER = Words(
     "{path}: the frontmatter is not a valid YAML mapping between two --- lines.",
@@ -30,8 +31,9 @@ TOO_LONG = Words(
 UNUSABLE = Words("{path} cannot be read or written: {why}", "{path} 无法读写：{why}")
 BAD_NAME = Words("{name!r} cannot be the name of a fact.", "{name!r} 不能用作记忆的名称。")
 
-# "owner" is written or edited by hand; "said" is a person's own words in a chat.
-Origin = Literal["owner", "said", "dream", "import"]
+# "owner" is written or edited by hand; "said" is a person's own words in a chat;
+# "agent" is what a model chose to note, in its words.
+Origin = Literal["owner", "said", "dream", "agent", "import"]
 Moment = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 _lower = BeforeValidator(lambda value: str(value).lower())
@@ -49,6 +51,7 @@ class Fact(Frozen):
     id: str = Field(default_factory=new_id)  # its file's name
     topic: str = ""
     origin: Annotated[Origin, _lower] = "said"
+    by: str = ""  # whose words it rests on, unless the owner's
     sources: Names = ()  # journal items, as "<thread>:<seq>"
     first_seen: Moment = Field(default_factory=now)
     last_seen: Moment = Field(default_factory=now)
@@ -56,6 +59,10 @@ class Fact(Frozen):
     status: Annotated[Literal["active", "dormant"], _lower] = "active"
     shared: Names = ()  # scopes, or "all"
     history: tuple[Superseded, ...] = ()
+
+    @property
+    def logged(self) -> bool:
+        return self.id.startswith(LOG)
 
     @property
     def wordings(self) -> list[str]:
@@ -180,6 +187,8 @@ def _render(fact: Fact) -> str:
     import yaml
 
     fields = {k: v for k, v in fact.model_dump(mode="json", exclude={"text"}).items() if v != []}
+    if not fact.by:
+        del fields["by"]
     head = {"version": VERSION, **fields, "digest": digest(fact.text)}
     lines = yaml.safe_dump(head, allow_unicode=True, sort_keys=False)
     return f"---\n{lines}---\n{fact.text.strip()}\n"

@@ -220,6 +220,10 @@ class Index:
         where = "records r where shelf = ? and key between ? and ? and id = ?"
         return self._rows(where, shelf, id, f"{id}$", id)  # a note's key goes on with "#"
 
+    def summaries(self, shelf: int, thread: str) -> list[Row]:
+        where = "records r where shelf = ? and key between ? and ? and kind = 'summary'"
+        return self._rows(where, shelf, f"{thread}:", f"{thread};")
+
     def around(self, numbers: Iterable[int], reach: int, seconds: float = 0) -> list[Row]:
         """These rows and their neighbours."""
         near = f"""select o.n from records s cross join records o indexed by neighbours

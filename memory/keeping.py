@@ -57,13 +57,15 @@ class Tombstones:
         path = self._path(scope)
         return check(Forgotten, read_json(path), path) if path.exists() else Forgotten()
 
-    def add(self, scope: Scope, facts: Collection[Fact], items: Iterable[str]) -> None:
+    def add(
+        self, scope: Scope, facts: Collection[Fact], items: Iterable[str], said: Iterable[str] = ()
+    ) -> None:
         old = self.read(scope)
         texts = (text for fact in facts for text in fact.wordings)
         new = Forgotten(
             facts=old.facts.union(fact.id for fact in facts),
             items=old.items.union(items, *(fact.sources for fact in facts)),
-            texts=old.texts.union(map(digest, texts)),
+            texts=old.texts.union(map(digest, [*texts, *said])),
         )
         write_atomically(self._path(scope), new.model_dump_json(indent=1))
 

@@ -100,6 +100,10 @@ class Recall:
         shelf = index.shelves().get((scope, False))
         return self._records(index.newest(Stretch.of(shelf), limit) if shelf else [])
 
+    def warm(self) -> None:
+        """Set jieba up, which takes seconds the first time in a home."""
+        self._cut("管家")
+
     def embed(self, limit: int = 32) -> int:
         """Embed some rows that lack it, at about 25 ms each. Returns 0 when there is no more."""
         if meaning := self.embeddings.meaning:

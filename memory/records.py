@@ -8,6 +8,7 @@ from typing import Literal
 from brain.people import Scope
 
 Kind = Literal["fact", "message", "summary", "note", "finding"]
+BUTLER = "guanjia"  # the speaker of a reply
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +26,20 @@ class Record:
         """What makes it the same record. Two imported files may well use the same ids."""
         return f"{self.id}#{digest(self.text)}" if self.kind == "note" else self.id
 
+    @property
+    def seq(self) -> int:
+        """The journal event that a message is, or the last that a summary covers."""
+        return int(self.id.rpartition(":")[2].removesuffix("s"))
+
 
 @dataclass(frozen=True, slots=True)
 class Hit:
     record: Record
     score: float  # comparable within one search only
+
+
+def summary_id(thread: str, seq: int) -> str:
+    return f"{thread}:{seq}s"
 
 
 def digest(text: str) -> str:

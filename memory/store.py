@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,9 +20,9 @@ from brain.secrets import Secrets
 from brain.values import now
 from brain.words import Problem, Words
 from memory.facts import Fact, Facts
-from memory.index import Index, Stretch
+from memory.index import Index, Row, Stretch
 from memory.keeping import Archive, Forgotten, Tombstones
-from memory.records import Record, digest
+from memory.records import BUTLER, Record, digest
 from memory.terms import fold, reduce, terms_of
 
 EVERYONE = "all"  # in a fact's `shared`
@@ -43,6 +43,10 @@ FAILED = Words(
 )
 
 Progress = Callable[[int], object]
+
+
+class NoSuch(Problem):
+    pass
 
 
 class Erased(NamedTuple):
@@ -121,15 +125,21 @@ class Store:
         return fact
 
     def remember(
-        self, scope: Scope, text: str, sources: tuple[str, ...] = (), topic: str = ""
+        self, scope: Scope, text: str, sources: tuple[str, ...] = (), topic: str = "", by: str = ""
     ) -> Fact:
         """Keep a person's words as they are. Saying the same again confirms the fact."""
-        fact = self._scrubbed(Fact(text=text, sources=sources, topic=topic))
+        fact = self._scrubbed(Fact(text=text, sources=sources, topic=topic, by=by))
         for known in self.facts(scope):
-            if known.text.split() == fact.text.split():
+            if known.text.split() == fact.text.split() and known.by == by:
                 origin = "owner" if known.origin == "owner" else "said"
                 return self.save(scope, known.confirmed(sources, now()).changed(origin=origin))
         return self.save(scope, fact)
+
+    def note(self, scope: Scope, text: str, sources: tuple[str, ...] = ()) -> Fact:
+        """Keep a model's words. Writing the same again changes nothing."""
+        fact = self._scrubbed(Fact(text=text, sources=sources, origin="agent"))
+        same = (known for known in self.facts(scope) if digest(known.text) == digest(fact.text))
+        return next(same, None) or self.save(scope, fact)
 
     def share(self, id: str, scopes: Iterable[str]) -> Fact:
         """Set who else sees one of the owner's facts: scopes, EVERYONE, or nobody."""
@@ -198,14 +208,16 @@ class Store:
             known, shelf = self.facts(scope), self.index.shelf(scope)
             facts = [fact for fact in known if id in (fact.id, f"{scope}/{fact.id}")]
             ids = [source for fact in facts for source in fact.sources] if facts else [id]
-            found = [row.record for id in ids for row in self.index.named(shelf, id)]
+            found = [row for id in ids for row in self.index.named(shelf, id)]
             for fact in facts:
                 for text in fact.wordings:
                     found += self._quoting(shelf, text)
-            records = {record.key: record for record in found}
+            said = [r.text for r in found if r.speaker != BUTLER and len(r.text) >= MIN_QUOTE]
+            found += [echo for row in found for echo in self._echoes(shelf, row)]
+            records = {row.record.key: row.record for row in found}
             if not facts and not records:
-                raise Problem(NO_SUCH.format(id=id))
-            self._tombstones.add(scope, facts, records)
+                raise NoSuch(NO_SUCH.format(id=id))
+            self._tombstones.add(scope, facts, records, said)
             gone = self.forgotten(scope)
             facts = [fact for fact in known if gone.hides_fact(fact)]
             for fact in facts:
@@ -260,13 +272,22 @@ class Store:
                 if progress:
                     progress(done)
 
-    def _quoting(self, shelf: int, text: str) -> list[Record]:
+    def _echoes(self, shelf: int, row: Row) -> list[Row]:
+        """What may repeat a message in other words: the replies to it, and summaries of it."""
+        if row.kind != "message":
+            return []
+        near = sorted(self.index.around([row.n], reach=20, seconds=86400), key=lambda r: r.place)
+        replies = takewhile(lambda r: r.speaker == BUTLER, (r for r in near if r.place > row.place))
+        summaries = self.index.summaries(shelf, row.thread)
+        return [*replies, *(s for s in summaries if s.record.seq >= row.record.seq)]
+
+    def _quoting(self, shelf: int, text: str) -> list[Row]:
         quote = fold(text).strip(" .!。")
         terms = sorted(terms_of(reduce(quote)))[:20]
         if len(quote) < MIN_QUOTE or len(terms) < 2:
             return []
         rows = self.index.around(self.index.holding(terms, Stretch.of(shelf)), reach=0)
-        return [row.record for row in rows if quote in fold(row.text)]
+        return [row for row in rows if quote in fold(row.text)]
 
     def _scrub(self, text: str) -> str:
         return self._secrets.scrub(text.encode(errors="replace").decode())  # no lone surrogates

@@ -174,9 +174,13 @@ def forget(id: str, scope: InScope = "owner", as_json: AsJson = False) -> None:
 
 @memory.command(help=either("Rebuild the search index.", "重建搜索索引。"))
 def reindex(as_json: AsJson = False) -> None:
+    from memory.journals import messages
+
     with _opened("owner") as it:
+        journals = it.store.folder.parent.glob("threads/*.jsonl")
+        said = (record for path in journals for _, record, _ in messages(path))
         with it.counting(INDEXING) as show:
-            size = it.store.reindex(progress=show)
+            size = it.store.reindex(said, show)
         it.embed()
         if as_json:
             print_json({"size": size})

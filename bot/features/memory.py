@@ -1,7 +1,71 @@
 """Compaction, recall and the dream."""
 
+import asyncio
+from functools import partial
+
 from bot.house import House
+from brain.compaction import Compaction
+from brain.people import OWNER_SCOPE, Scope
+from brain.schedule import read_schedule
+from brain.thread import Thread
+from brain.words import Language
+from skills.remembering.commands import MemoryCommands
+from skills.remembering.dreams import KIND, Dreams
+from skills.remembering.memories import Memories
+from skills.remembering.tools import memory_tools
+
+CATCH_UP_AFTER_SECONDS = 2  # waiting messages come first
 
 
 def wire(house: House) -> None:
-    pass
+    threads = house.threads
+    memories = Memories(house.memory, threads.path, house.owner.warn)
+    commands, dreams = MemoryCommands(memories, house.roster.groups), dreams_of(house)
+    tools = memory_tools(memories, lambda context: threads.get(context.thread).state.history)
+    budget = house.settings.model.context_budget
+
+    house.loop.compactor = Compaction(
+        house.background, budget, memories.censor, memories.keep_summary
+    )
+    house.tools.append(lambda _: tools)
+    house.briefers.append(memories.brief)
+    house.recallers.append(memories.attach)
+    threads.watchers.append(memories.watch)
+    house.add_commands(*commands.commands(), dreams.command())
+    house.statuses += [commands.status, dreams.status]
+    house.hub.handlers[KIND] = dreams.undo
+    house.clock.handlers |= {"dream": dreams.night, "dream-report": dreams.morning}
+    house.services += [partial(_set_clock, house), partial(_catch_up, house, memories)]
+    house.closing.push_async_callback(memories.close)
+
+
+def dreams_of(house: House) -> Dreams:
+    def reaches(scope: Scope) -> tuple[Thread, Language] | None:
+        if scope == OWNER_SCOPE:
+            return house.owner.notices, house.owner.language
+        for row in house.threads.index.recent(scope):
+            if row.agent == "main" and house.serves(row.chat):
+                thread = house.threads.get(row.id)
+                return (thread, thread.language) if house.roster.knows(thread.place) else None
+        return None
+
+    return Dreams(house.memory, house.background, house.hub, reaches, house.owner.warn)
+
+
+async def _set_clock(house: House) -> None:
+    clock, settings = house.clock, house.settings.memory
+    for kind, at in ("dream", settings.dream_at), ("dream-report", settings.dream_report_at):
+        if settings.dream and house.settings.has_model:
+            cron = f"{at.minute} {at.hour} * * *"
+            clock.set(kind, "daily", read_schedule(cron, clock.zone, clock.now()))
+        else:
+            clock.remove(kind, "daily")
+
+
+async def _catch_up(house: House, memories: Memories) -> None:
+    """Index what a crash left out, and load the embedding model if there is one."""
+    await asyncio.sleep(CATCH_UP_AFTER_SECONDS)
+    rows = [row for row in house.threads.index.recent() if row.agent == "main" and row.turns]
+    memories.feed_soon((row.id, row.scope) for row in rows)
+    embeddings = await house.memory.run(lambda: house.memory.recall.embeddings)
+    await asyncio.to_thread(embeddings.load)
