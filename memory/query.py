@@ -16,6 +16,9 @@ LONE_CHARACTER, ACROSS_WORDS, INSIDE_A_WORD = 0.6, 0.4, 0.2
 _ASKS_WHEN = re.compile(
     r"\b(when|how long|what (day|date|month|year))\b|什么时候|哪一?天|多久|几号"
 )
+_WEEKDAY = re.compile(
+    r"(?:周|星期|礼拜)[一二三四五六日天]|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+)
 _CHATTER = STOP | word_set("""
 afternoon ah alright awesome bye cheers cool day evening fine go going good goodbye got great haha
 hello hey hi hmm later lol lot morning nice night nope now oh ok okay perfect right see sorry sounds
@@ -58,6 +61,8 @@ def read_query(
         terms, words, said = _weigh(rest, cut)
     if not words and not spans:  # all stop words, yet Chinese ones are in the index
         terms = {pair: 1.0 for run, _ in RUNS.findall(rest) for pair in pairs(run) or run}
+    # A weekday is also a word: "the review is on Friday" was said on another day.
+    terms = _weigh(" ".join(_WEEKDAY.findall(folded)), cut)[0] | terms
     for first, last in spans:
         if first == last:
             terms[day_term(first.month, first.day)] = 1.0

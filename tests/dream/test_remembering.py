@@ -140,7 +140,7 @@ async def test_m1_a_private_fact_reaches_no_other_chat_until_it_is_shared(world)
     assert await sent(MEMBER) == {"3333"}
 
 
-@pytest.mark.parametrize("query", ["评审", "评审 meeting", "PR评审是哪天"])
+@pytest.mark.parametrize("query", ["评审", "评审 meeting", "周五 review", "PR评审是哪天"])
 async def test_m2_short_and_mixed_queries_match(world, query):
     bot, claude, telegram = world
     await tell(telegram, "周五开评审会")
