@@ -23,7 +23,7 @@ from memory.dream import history
 from memory.dream.consolidating import consolidate, contradictions
 from memory.dream.extracting import Line, extract
 from memory.dream.operations import Add, consolidated, faded
-from memory.dream.state import WEEK, Change, Progress, Report
+from memory.dream.state import WEEK, Change, Phase, Progress, Report
 from memory.facts import Fact
 from memory.journals import messages
 from memory.keeper import Keeper
@@ -66,8 +66,9 @@ class Dreamer:
             if people < enough and not (progress.notes or progress.log):
                 return None
             await history.prepare(self._root)
-            async with self._counting_failures(scope, progress):
+            async with self._counting_failures(scope, progress, "extract"):
                 await self._extract(scope, progress, unread)
+            async with self._counting_failures(scope, progress, "consolidate"):
                 await self._plan(scope, progress)
             return await self._carry_out(scope, progress)
 
@@ -125,20 +126,20 @@ class Dreamer:
             if not waiting:
                 return
             # Smaller after each unusable answer, so that little is passed over in the end.
-            room = BATCH_CHARS >> 2 * min(progress.unusable, GIVE_UP - 1)
+            room = BATCH_CHARS >> 2 * min(progress.unusable["extract"], GIVE_UP - 1)
             totals = accumulate(len(line.record.text) + 50 for line in waiting)
             count = max(sum(total <= room for total in totals), 1)
             batch, waiting = waiting[:count], waiting[count:]
             gone = await self.keeper.run(lambda: self.keeper.store.forgotten(scope))
             lines = [line for line in batch if not gone.hides_record(line.record)]
-            if lines and progress.unusable < GIVE_UP:
+            if lines and progress.unusable["extract"] < GIVE_UP:
                 notes, log = await extract(
                     self.model, Caller(scope, "dream"), lines, self.keeper.zone
                 )
                 progress.notes += notes
                 progress.log += log
             progress.read |= {record.thread: record.seq for record, _ in batch}
-            progress.unusable = 0
+            progress.unusable["extract"] = 0
             await self._save(scope, progress)
 
     async def _plan(self, scope: Scope, progress: Progress) -> None:
@@ -146,7 +147,7 @@ class Dreamer:
         notes = [note for note in progress.notes if gone.items.isdisjoint(note.evidence)]
         before = {fact.id: fact for fact in await self._facts(scope)}
         facts = [fact for fact in before.values() if not fact.logged]
-        if progress.unusable < GIVE_UP:
+        if progress.unusable["consolidate"] < GIVE_UP:
             facts = await consolidate(self.model, Caller(scope, "dream"), facts, notes)
         else:
             adds = (
@@ -160,7 +161,7 @@ class Dreamer:
         if changes and (self._root / scope).exists():  # so that Undo takes back the dream alone
             await history.commit(self._root, [scope], f"Keep what people changed in {scope}")
         progress.plan, progress.notes, progress.log = (new_id(), changes), [], []
-        progress.failures = progress.unusable = 0
+        progress.failures = progress.unusable["consolidate"] = 0
         progress.tried = progress.dreamed = self.clock()
         await self._save(scope, progress)
 
@@ -189,13 +190,15 @@ class Dreamer:
         return done
 
     @asynccontextmanager
-    async def _counting_failures(self, scope: Scope, progress: Progress) -> AsyncIterator[None]:
+    async def _counting_failures(
+        self, scope: Scope, progress: Progress, phase: Phase
+    ) -> AsyncIterator[None]:
         try:
             yield
         except Problem as problem:
             if not isinstance(problem, Paused):  # a spending cap is a wait
                 progress.tried, progress.failures = self.clock(), progress.failures + 1
-                progress.unusable += isinstance(problem, Unusable | Overflow)
+                progress.unusable[phase] += isinstance(problem, Unusable | Overflow)
                 await self._save(scope, progress)
             raise
 

@@ -14,6 +14,7 @@ NIGHT = timedelta(hours=20)
 WEEK = timedelta(days=6, hours=12)
 MAX_NIGHTS = 8  # between tries, while they fail
 
+Phase = Literal["extract", "consolidate"]
 Verb = Literal["added", "logged", "rewritten", "confirmed", "dormant"]
 
 
@@ -50,7 +51,7 @@ class Progress(BaseModel):
     dreamed: datetime | None = None
     judged: datetime | None = None
     failures: int = 0  # tries in a row
-    unusable: int = 0  # answers in a row, for the same input
+    unusable: dict[Phase, int] = {"extract": 0, "consolidate": 0}  # answers to the same input
 
     def rested(self, at: datetime) -> bool:
         nights: int = min(2 ** max(self.failures - 1, 0), MAX_NIGHTS)

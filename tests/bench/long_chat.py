@@ -1,4 +1,4 @@
-"""One long conversation through the whole bot: does a turn cost the same at its end?
+"""One long conversation through the wired bot, less delivery: does a turn cost the same at its end?
 
     python -m tests.bench.long_chat [TURNS] [BUDGET]
 
@@ -12,6 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from brain.context import Agent
+from brain.ops import Message
+from brain.people import OWNER, OWNER_SCOPE, TERMINAL
 from tests.dream.sleeper import Mind, job
 from tests.harness import InProcess, running
 from tests.standins.claude import call, say
@@ -38,6 +41,7 @@ async def main(turns=2000, budget=64_000):
         async with world as (bot, claude, telegram):
             claude.brain = mind = Mind()
             steps = []
+            thread = bot.house.threads.start(TERMINAL, OWNER_SCOPE, Agent(speaks=False))
             mind.chat = lambda _: steps.pop() if steps else say(prose(80))
             mind.summarise = lambda _: say(prose(700))
             bot.workspace.mkdir(parents=True, exist_ok=True)
@@ -50,9 +54,8 @@ async def main(turns=2000, budget=64_000):
                 for turn in range(first, first + size):
                     if turn % 10 == 9:
                         steps.append(call("read_file", path="notes.txt"))
-                    telegram.say(telegram.OWNER, prose(20))
-                    while len(telegram.shown(telegram.OWNER)) <= turn:
-                        await asyncio.sleep(0.005)
+                    await bot.house.hub.submit(thread, Message(by=OWNER, words=prose(20)))
+                    await thread.until(lambda state: not state.next_move)
                     summaries += sum(job(body) == "summarise" for body in claude.requests)
                     claude.requests.clear()
                 largest = max(sum(u[k] for k in WEIGHTS if "input" in k) for u in claude.usages)

@@ -108,11 +108,11 @@ async def test_m5_what_the_model_can_never_do_does_not_block_the_rest(world, pha
     await tell(telegram, "FACT Poison is my band")
     able = getattr(claude.brain, phase)
     setattr(claude.brain, phase, lambda text: say("No.") if "Poison" in text else able(text))
-    for day in 0, 10, 20, 30:
+    for day in 0, 10, 20:
         await night(bot, day)
+    await tell(telegram, "and another thing " * 200)
     await tell(telegram, "FACT Miso is my cat")
-    setattr(claude.brain, phase, able)
-    await night(bot, 40)
+    await night(bot, 30)
     assert len(facts(bot)) == kept and "Miso is my cat" in texts(bot)
 
 
