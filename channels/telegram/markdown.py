@@ -1,33 +1,24 @@
 """Markdown as Telegram's text and entities, which need no escaping and cannot be half open.
 
 telegramify-markdown lays the text out. Its own parsing drops `List<int>`, and takes `a || b || c`
-for a spoiler and `$A/$B` for maths, so it is given events that are parsed and mended here.
+for a spoiler and `$A/$B` for maths, so it is given the events of `channels.markdown`.
 """
 
 import re
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any
 
-import pyromark
 from rich.cells import cell_len
 from telegramify_markdown import MessageEntity, RenderConfig
 from telegramify_markdown.converter import EventWalker
 
-Event = Any  # pyromark's: a name, or a dict with one key
+from channels.markdown import Event, parse
+
 Cell = list[Event]
 
 TABLE_COLUMNS = 40  # of fixed-width text that a phone shows without wrapping
 
-_SYNTAX = (
-    pyromark.Options.ENABLE_TABLES
-    | pyromark.Options.ENABLE_STRIKETHROUGH
-    | pyromark.Options.ENABLE_TASKLISTS
-)
 _WEB = re.compile(r"https?://[^/\s]+\.\w\S*", re.IGNORECASE)  # Telegram drops other links
-_BOLD = re.compile(r"(?<!\*)\*\*([^\s*](?:.{0,500}?[^\s*])??)\*\*(?!\*)")
-_LETTER = "\ufdd0"  # a noncharacter: Markdown counts it as a letter, and no text holds it
-_FALSE_STYLE = re.compile(rb"(__)\w+__|(~)[^~].*", re.DOTALL)  # __init__, and ~5 to 10~
 
 
 def convert(markdown: str) -> tuple[str, list[MessageEntity]]:
@@ -37,37 +28,9 @@ def convert(markdown: str) -> tuple[str, list[MessageEntity]]:
     symbols.heading_level_3 = symbols.heading_level_4 = ""
     symbols.unordered_list_item = "•"
     config.cite_expandable = False
-    events = _tables(_links(_parse(_BOLD.sub(_pad, markdown))))
+    events = _tables(_links(parse(markdown)))
     text, entities, _ = EventWalker(config, "").walk(tuple(events))
     return text, entities
-
-
-def _pad(bold: re.Match[str]) -> str:
-    """CommonMark sees no bold in `**注意：**后面`, where only spaces would set it off."""
-    around = bold.string[max(bold.start() - 1, 0) : bold.end() + 1]
-    return bold[0] if around.isascii() else f"**{_LETTER}{bold[1]}{_LETTER}**"
-
-
-def _parse(markdown: str) -> Iterator[Event]:
-    source = markdown.encode()
-    events: Any = pyromark.events_with_range(markdown, options=_SYNTAX)
-    for event, span in events:
-        match event:
-            case {"InlineHtml": "<br>" | "<br/>" | "<br />"}:
-                yield "SoftBreak"
-            case {"Text": text} | {"Html": text} | {"InlineHtml": text}:
-                yield {"Text": text.replace(_LETTER, "")}
-            case {"Code": text}:
-                yield {"Code": text.replace(_LETTER, "")}
-            case {"Start": {"CodeBlock": {"Fenced": syntax}}}:
-                yield {"Start": {"CodeBlock": {"Fenced": syntax.replace(_LETTER, "")}}}
-            case {"Start": "HtmlBlock"} | {"End": "HtmlBlock"}:
-                yield dict.fromkeys(event, "Paragraph")
-            case {"Start": "Strong" | "Strikethrough"} | {"End": "Strong" | "Strikethrough"}:
-                false = _FALSE_STYLE.fullmatch(source, span["start"], span["end"])
-                yield {"Text": (false[1] or false[2]).decode()} if false else event
-            case _:
-                yield event
 
 
 def _links(events: Iterator[Event]) -> Iterator[Event]:
@@ -76,7 +39,7 @@ def _links(events: Iterator[Event]) -> Iterator[Event]:
     for event in events:
         match event:
             case {"Start": {"Link": link} | {"Image": link}}:
-                url = link["dest_url"].replace(_LETTER, "")
+                url = link["dest_url"]
                 if link["link_type"] in ("Autolink", "Email") or not url:
                     endings.append({"Text": ""})
                 elif "Link" in event["Start"] and _WEB.fullmatch(url) and not endings:
