@@ -14,7 +14,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from bot.api import access, household, threads
+from bot.api import access, household, memories, threads
 from bot.api.common import Refused, refusal
 from bot.api.guard import Guard
 from bot.api.metrics import Metrics
@@ -26,6 +26,7 @@ from brain.storage import is_full
 from brain.threads import NoThread
 from brain.values import Json
 from brain.words import Problem, Words
+from skills.budget.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ async def serve(house: House, token: str, listener: socket.socket) -> None:
     """Runs until it is cancelled."""
     streams, metrics = Streams(house.hub, house.secrets), Metrics(house.hub)
     app = _app(token, metrics)
-    app.state.house, app.state.streams = house, streams
+    app.state.house, app.state.streams, app.state.ledger = house, streams, Ledger(house.home)
     names = {name.lower() for name in house.settings.api.names}
     guard = Guard(app, token, names, access.Tickets(token))
     quiet: Json = {"log_config": None, "access_log": False, "server_header": False}
@@ -68,7 +69,7 @@ def _app(token: str, metrics: Metrics) -> FastAPI:
     app = FastAPI(title="guanjia", openapi_url="/v1/openapi.json", docs_url=None, redoc_url=None)
     for kind in Problem, HTTPException, RequestValidationError, Exception:
         app.add_exception_handler(kind, _refuse)
-    for router in threads.router, household.router:
+    for router in threads.router, household.router, memories.router:
         app.include_router(router, prefix="/v1")
     app.mount("/static", StaticFiles(directory=STATIC))
 

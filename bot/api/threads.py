@@ -44,11 +44,12 @@ class Body(BaseModel):
 
 
 class Where(Body):
-    topic: str = Field(default="", pattern=r"^[\w-]{0,64}$")  # without one, the console's chat
+    console: bool = False  # makes it the current thread of the console's chat
 
     @property
     def place(self) -> Place:
-        return Place(chat=CONSOLE.chat, topic=self.topic)
+        """Otherwise a topic of its own, so that a script's threads disturb nobody."""
+        return CONSOLE if self.console else Place(chat=CONSOLE.chat, topic=new_id())
 
 
 class Start(Where):
@@ -100,7 +101,11 @@ async def read_thread(house: TheHouse, id: str) -> Json:
 
 @router.post("/threads/{id}/resume")
 async def resume_thread(house: TheHouse, id: str, body: Where | None = None) -> Json:
-    return await _stored(house, house.threads.resume(id, (body or Where()).place, OWNER_SCOPE))
+    """A thread of another chat goes on as a fork."""
+    body = body or Where()
+    if find(house, id).chat == CONSOLE.chat and not body.console:
+        return await _stored(house, take(house, id))  # it takes turns as it is
+    return await _stored(house, house.threads.resume(id, body.place, OWNER_SCOPE))
 
 
 @router.post("/threads/{id}/fork", status_code=201)
@@ -114,9 +119,9 @@ async def start_turn(house: TheHouse, id: str, body: Say) -> Json:
     """The text goes to the model as it is. Follow the events that come `after`."""
     if (row := find(house, id)).chat != CONSOLE.chat or row.agent != "main":
         raise Refused(409, NOT_OURS)
-    thread, key, set_ = take(house, id), f"api:{body.key}", house.settings.language
+    thread, key, chosen = take(house, id), f"api:{body.key}", house.settings.language
     repeated, after = key in thread.state.keys, thread.state.seq
-    language = language_of(body.text) if set_ == "auto" else set_
+    language = language_of(body.text) if chosen == "auto" else chosen
     await house.hub.submit(thread, Message(key=key, by=CALLER, words=body.text, language=language))
     return {"key": key, "repeated": repeated, "after": 0 if repeated else after}
 

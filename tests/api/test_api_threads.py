@@ -99,7 +99,8 @@ async def test_a_chats_thread_is_forked_or_resumed_before_the_api_may_speak_in_i
         heard = str(claude.requests[-1])
         assert "the apple" in heard and "the pear" not in heard
         assert "the plum" in text_of(claude.requests[-1])
-        resumed = (await api.post(f"threads/{id}/resume"))["id"]
+        assert (await api.get("overview"))["thread"] != fork
+        resumed = (await api.post(f"threads/{id}/resume", console=True))["id"]
         assert (await api.get("overview"))["thread"] == resumed != fork
         assert (await api.post(f"threads/{fork}/resume"))["id"] == fork
         assert await api.status("POST", f"/v1/threads/{id}/fork", {"turn": 9}) == 409

@@ -56,7 +56,8 @@ export function toast(text) {
 
 /** A button that cannot be pressed again while it works, and that says why it failed. */
 export function button(label, act, style = "default") {
-  const onclick = async () => {
+  const onclick = async ({ detail: clicks }) => {
+    if (clicks > 1) return; // a double click must not answer the card that moves into its place
     element.disabled = true;
     await act().catch((error) => toast(error.message));
     element.disabled = false;

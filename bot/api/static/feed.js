@@ -39,7 +39,8 @@ class Call {
     this.element.append(code(text));
     if (this.stage === "deny") return;
     if (failed) return this.reach("failed");
-    put(this.mark, badge(`${((new Date(at) - new Date(this.at ?? at)) / 1000).toFixed(1)} s`, "success"));
+    const ms = new Date(at) - new Date(this.at ?? at);
+    put(this.mark, badge(ms < 1000 ? `${ms} ms` : `${(ms / 1000).toFixed(1)} s`, "success"));
   }
 }
 

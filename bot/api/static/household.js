@@ -32,7 +32,7 @@ export async function rules({ reload }) {
     h(
       ".row",
       badge(...ACTIONS[it.action]),
-      h(".grow", h("code", it.pattern), h(".quiet", dotted(it.permission, ...it.chats, it.note, it.by, it.at.slice(0, 10)))),
+      h(".grow", h("code", it.pattern), h(".quiet", dotted(it.permission, ...it.chats, it.note, it.by, Date.parse(it.at) && day(it.at)))),
       careful(t("Revoke", "撤销"), () => remove(`policy/rules/${it.id}`).then(reload)),
     );
   const scope = ({ name, mode, folders }) =>
@@ -125,8 +125,12 @@ export async function inspections() {
       h("summary", badge(...SEVERITIES[severity]), h("span.grow", `${check}: ${summary}`), h("span.quiet", ago(since))),
       code(evidence || summary),
     );
-  const trend = ({ title, unit, trend }) =>
-    chart(title, trend.map(([at, value]) => [moment(at), value]), { format: (value) => `${number(value)} ${unit}` });
+  const trend = ({ title, unit, trend }, findings) =>
+    chart(title, trend.map(([at, value]) => [moment(at), value]), {
+      format: (value) => `${number(value)} ${unit}`.replace(" %", "%"),
+      top: unit === "%" ? 100 : 0,
+      tone: SEVERITIES[findings.find((it) => it.check === title)?.severity]?.[1],
+    });
 
   function inspection({ name, problem, schedule, ran, checks = [], findings = [] }) {
     const [state, tone] = problem
@@ -137,10 +141,10 @@ export async function inspections() {
     const charted = checks.filter((check) => check.trend.length > 1);
     return h(
       "article.card",
-      h(".title", h("h3", name), badge(state, tone), h("span.grow"), h("span.quiet", dotted(schedule, ran && ago(ran)))),
+      h(".title", h("h3", name), badge(state, tone), h("span.grow"), h("code.quiet", schedule), ran && h("span.quiet", ago(ran))),
       problem && h("p.plain", problem),
       findings.map(finding),
-      charted.length && h(".charts", charted.map(trend)),
+      charted.length && h(".charts", charted.map((check) => trend(check, findings))),
       charted.length < checks.length && h("p.quiet", dotted(...checks.filter((c) => !charted.includes(c)).map((c) => c.title))),
     );
   }

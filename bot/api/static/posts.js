@@ -2,7 +2,7 @@
 
 import { post, request } from "./client.js";
 import { button, h, icon, put, svg, toast } from "./dom.js";
-import { number } from "./words.js";
+import { number, t } from "./words.js";
 
 /** From the server's tree, which holds only known tags, and links to the web. */
 export function markdown(node) {
@@ -19,11 +19,12 @@ export function code(text, syntax) {
 }
 
 /** Points are [label, value], oldest first. The caption follows the pointer. */
-export function chart(title, points, { bars = false, format = number } = {}) {
+export function chart(title, points, { bars = false, format = number, top = 0, tone = "info" } = {}) {
   if (!points.length) return h("figure.chart", h("figcaption", h("span.grow", title)));
   const values = points.map(([, value]) => value);
   const low = Math.min(0, ...values);
-  const span = Math.max(...values) - low || 1;
+  const peak = Math.max(...values);
+  const span = Math.max(peak, top) - low || 1;
   const y = (value) => 58 - (54 * (value - low)) / span;
   const width = bars ? points.length : Math.max(points.length - 1, 1);
   const line = values.map((value, x) => `${x},${y(value)}`).join(" ");
@@ -34,7 +35,7 @@ export function chart(title, points, { bars = false, format = number } = {}) {
         svg("polyline", { points: line }),
       ];
   const reading = h("span");
-  const read = ([label, value]) => put(reading, h("span.quiet", label), " ", h("b", format(value)));
+  const read = ([label, value]) => put(reading, h("span.quiet", label), " · ", h("b", format(value)));
   const onpointermove = ({ clientX, currentTarget }) => {
     const box = currentTarget.getBoundingClientRect();
     const at = Math.floor((width * (clientX - box.left)) / box.width + (bars ? 0 : 0.5));
@@ -44,10 +45,10 @@ export function chart(title, points, { bars = false, format = number } = {}) {
   const frame = { viewBox: `0 0 ${width} 60`, preserveAspectRatio: "none", role: "img" };
   onpointerleave();
   return h(
-    "figure.chart",
+    `figure.chart.${tone}`,
     h("figcaption", h("span.grow", title), reading),
     svg("svg", { ...frame, "aria-label": title, onpointermove, onpointerleave }, marks),
-    h(".axis", h("span", points[0][0]), h("span", `${format(low)} – ${format(Math.max(...values))}`)),
+    h(".axis", h("span", points[0][0]), h("span", t("peak ", "峰值 "), format(peak))),
   );
 }
 
@@ -57,13 +58,13 @@ async function download({ name, blob }) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-export function card({ id, title, tone, parts, buttons }, thread, about) {
+export function card({ id, kind, title, tone, parts, buttons }, thread, about) {
   const press = ({ id: pressed }) => async () => {
     toast((await post(`threads/${thread}/cards/${id}`, { button: pressed })).notice);
     dispatchEvent(new Event("changed"));
   };
   return h(
-    `article.card.${tone}`,
+    `article.card.${tone}${kind === "approval" ? ".approval" : ""}`,
     h(".title", h("h3.grow", title), about),
     parts.map((part) => content(part)),
     buttons.length && h(".actions", buttons.map((b) => button(b.label, press(b), b.style))),

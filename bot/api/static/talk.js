@@ -98,9 +98,10 @@ export async function approvals({ signal }) {
   return h(".page", heading(t("Approvals", "审批"), t("From every chat, oldest first.", "来自所有聊天，最早的在前。")), list);
 }
 
-const titleOf = ({ title, agent }) => title || (agent === "main" ? t("Untitled", "未命名") : agent);
-const origin = ({ chat_name, agent, turns }) =>
-  dotted(placeName(chat_name), agent !== "main" && agent, some(turns, "turn", "轮"));
+const UNTITLED = new Map([["main", t("Untitled", "未命名")], ["notices", t("Notices", "通知")]]);
+const titleOf = ({ title, agent }) => title || UNTITLED.get(agent) || agent;
+const origin = ({ chat_name, title, agent, turns }) =>
+  dotted(placeName(chat_name), title && agent !== "main" && agent, turns && some(turns, "turn", "轮"));
 
 const threadRow = (thread) =>
   h(
@@ -146,7 +147,7 @@ async function timeline({ argument, signal }) {
       [t("Cached", "缓存命中"), percent(it.cached_tokens, it.prompt_tokens)],
     ));
   const goOn = (how) => async () => {
-    await post(`${path}/${how}`);
+    await post(`${path}/${how}`, { console: true });
     location.hash = "chat";
   };
   const stop = button(t("Stop", "停止"), () => post(`${path}/interrupt`), "danger");
