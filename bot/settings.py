@@ -82,7 +82,7 @@ class Settings(BaseSettings):
         populate_by_name=True,
     )
 
-    version: Literal[1] = 1
+    version: Literal[1] = 1  # of config.json's format
     api_key: SecretStr = Field(SecretStr(""), validation_alias=ALIASES["api_key"])
     base_url: str = Field("", validation_alias=ALIASES["base_url"])
     timezone: ZoneInfo | None = None  # by default, the machine's
