@@ -3,9 +3,10 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet -c deploy/constraints.txt
 
 .PHONY: run test lint
+.DELETE_ON_ERROR:
 
 run: .venv/run
-	$(BIN)/guanjia
+	@$(BIN)/guanjia
 
 test: .venv/test lint
 	$(BIN)/pytest -n auto
@@ -17,10 +18,12 @@ lint: .venv/test
 	$(BIN)/lint-imports
 
 $(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 15) else "Python 3.11 to 3.14 is needed. Name one: make run PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
 
 .venv/run: pyproject.toml deploy/constraints.txt | $(BIN)/python
-	$(PIP) -e .
+	@echo 'Installing, which takes a minute or two. 正在安装，需要一两分钟。'
+	@$(PIP) -e .
 	touch $@
 
 .venv/test: pyproject.toml deploy/constraints.txt | $(BIN)/python

@@ -196,6 +196,14 @@ def layer_of(key: str, layers: Mapping[str, set[str]]) -> str:
     return next(found, "default")
 
 
+def model_is_chosen(home: Path, settings: Settings) -> bool:
+    """An address alone in the environment may be there for another program."""
+    model = settings.model
+    if settings.api_key or model.api_key or model.base_url or model.preset:
+        return settings.has_model
+    return layer_of("base_url", layers(home)) in (".env", "config.json")
+
+
 def shown(settings: Settings) -> Json:
     """Every value as JSON, by dotted key, with no secret."""
     secrets = Secrets(settings.secrets())

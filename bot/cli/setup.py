@@ -26,6 +26,9 @@ MISSING = Words(
     "  GUANJIA_TELEGRAM__TOKEN  用于 Telegram\n"
     "  GUANJIA_FEISHU__APP_ID 和 GUANJIA_FEISHU__APP_SECRET  用于飞书",
 )
+NO_CHANNEL = Words(
+    "`guanjia setup` adds Telegram or Feishu.", "运行 `guanjia setup` 可以接入 Telegram 或飞书。"
+)
 START = Words(
     "Start it with `guanjia`, or restart it if it is running.",
     "运行 `guanjia` 即可启动；如果它正在运行，请重启。",
@@ -34,19 +37,20 @@ START = Words(
 
 def start() -> None:
     """Ask for what is missing, then start the channels or, with none, the terminal chat."""
-    from bot.settings import find_home
+    from bot.settings import find_home, model_is_chosen
     from bot.startup import RESTORE, settings_to_run
 
     home = find_home()
     if (home / RESTORE).exists() and sys.stdin.isatty():
         care.restore()
     settings, _ = settings_to_run(home)
-    if not settings.has_model:
+    if not (model_is_chosen(home, settings) if sys.stdin.isatty() else settings.has_model):
         _ask(home, settings)
         settings, _ = settings_to_run(home)
     if settings.telegram.token or settings.feishu.app_id:
         talk.run()
     else:
+        print(NO_CHANNEL[language(settings)], file=sys.stderr)
         talk.chat()
 
 

@@ -18,7 +18,15 @@ import qrcode
 import typer
 from pydantic import SecretStr
 
-from bot.settings import Settings, flat, layers, load_settings, save_settings, variable
+from bot.settings import (
+    Settings,
+    flat,
+    layers,
+    load_settings,
+    model_is_chosen,
+    save_settings,
+    variable,
+)
 from bot.setup import probes
 from brain.claude.presets import PRESETS
 from brain.secrets import Secrets
@@ -82,7 +90,8 @@ class Wizard:
 
     def run(self) -> None:
         self._language()
-        self._step(MODEL, {"api_key", "model.api_key"}, self.settings.has_model, self._model)
+        chosen = model_is_chosen(self.home, self.settings)
+        self._step(MODEL, {"api_key", "model.api_key"}, chosen, self._model)
         self._step(TELEGRAM, {"telegram.token"}, self.settings.telegram.token, self._telegram)
         self._step(FEISHU_TITLE, {"feishu.app_secret"}, self.settings.feishu.app_id, self._feishu)
         self._step(ZONE, {"timezone"}, False, self._zone)
@@ -153,7 +162,7 @@ class Wizard:
         if way == 1:
             accounts = ACCOUNTS if public else (old.domain, old.domain)
             app = asyncio.run(register(self._show_code, old.proxy, accounts))
-            # Saved at once: the secret is given only this one time. People's ids are per app.
+            # Saved at once: the secret is given only this one time.
             made = {"app_id": app.app_id, "app_secret": app.app_secret, "owners": app.owners}
             made["domain"] = app.domain if public else old.domain
             save_settings(self.home, flat({"feishu": made}))
@@ -161,6 +170,8 @@ class Wizard:
             return True
         values: Json = {"feishu.app_id": self._ask(APP_ID)}
         values["feishu.app_secret"] = SecretStr(self._ask(APP_SECRET, hidden=True))
+        if old.app_id not in ("", values["feishu.app_id"]):
+            values["feishu.owners"] = None  # people's ids are per app, so the owner pairs again
         if public:
             values["feishu.domain"] = LARK if way == 3 else FEISHU
         if done := self._settle("feishu", values, probes.feishu):

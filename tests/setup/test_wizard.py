@@ -106,7 +106,7 @@ async def test_wrong_answers_are_caught_at_once_and_a_second_run_keeps_everythin
     bot, claude, telegram, feishu = world
     first = await answer(
         bot,
-        *("", "n", "99", "1", "sk-wrong", "", "1", f' "{claude.key}" '),
+        *("", "99", "1", "sk-wrong", "", "1", f' "{claude.key}" '),
         *("nonsense", "", "123456:revoked", "", telegram.token),
         *("3", feishu.APP_ID, "wrong", "", "3", feishu.APP_ID, feishu.SECRET),
         *("Asia/Shanghi", "GMT+8", "new york"),
