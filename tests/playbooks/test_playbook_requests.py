@@ -9,12 +9,13 @@ from approvals.credentials import Credential
 from bot.playbooks import poll_playbook, start_playbook
 from bot.settings import load_settings
 from brain.words import Problem
-from tests.delegate.rig import git
+from tests.delegate.rig import git, installed
 from tests.playbooks.shop import FLAKY, OWNER, RED, shop_in
 from tests.standins.base import until
 from tests.standins.claude import call, results, say
 from tests.standins.forge import BUILDKITE_TOKEN, Buildkite
 from tests.standins.github import TOKEN
+from tests.standins.openai import OpenAI
 from tests.standins.telegram import Telegram
 
 
@@ -141,3 +142,16 @@ async def test_a_detached_run_only_reads_and_can_be_polled(tmp_path):
         assert "this run only reads" in found["report"] and not shop.writes
         with pytest.raises(Problem, match="no playbook run"):
             poll_playbook(home, "../config")
+
+
+@pytest.mark.skipif(not installed("grok"), reason="grok-build is not installed")
+async def test_the_real_grok_mends_red_ci(tmp_path):
+    async with OpenAI() as model:
+        grok = {"program": installed("grok"), "base_url": f"{model.url}/v1", "api_key": model.key}
+        settings = {f"delegate__grok__{k}": v for k, v in (grok | {"model": "mock"}).items()}
+        edit = {"file_path": "shop/price.py", "old_string": "int(", "new_string": "round("}
+        model.script(call("search_replace", **edit), say("Rounded."))
+        async with shop_in(tmp_path, **settings) as shop:
+            shop.forge.build("discount", "failure", RED.format(11))
+            assert "CI passed" in await shop.run("pr-debug", pr=1, fix=True)
+            assert "round(" in shop.price() and len(shop.cards) == 3
