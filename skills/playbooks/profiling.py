@@ -12,8 +12,8 @@ from skills.repos.tree import Tree
 FRESH = Words("The profile is up to date.", "仓库画像已是最新。")
 LEFT = Words("Modules left for another run: {count}.", "还有 {count} 个模块留待下次运行。")
 DRAFT = Words(
-    "This is a draft. To accept it: `guanjia repo accept {name}`",
-    "以上是草稿，确认请运行：`guanjia repo accept {name}`",
+    "This is a draft. Tell me to accept it, or run `guanjia repo accept {name}`",
+    "以上是草稿，可以让我确认，或运行 `guanjia repo accept {name}`",
 )
 
 

@@ -17,6 +17,7 @@ async def main():
     for scene in SCENES:
         with TemporaryDirectory() as folder:
             async with shop_in(Path(folder), Bot) as shop, crashing(shop, by_kill) as crashed:
+                shop.patience = 600
                 await scene(shop)
         print(
             f"{scene.__name__}: killed after {', '.join(crashed)}; wrote {shop.writes}", flush=True

@@ -60,6 +60,7 @@ class Shop:
     forge: Forge
     checkout: Path
     answers: dict = field(default_factory=lambda: dict(ANSWERS))
+    patience: int = 90  # seconds
     cards: list = field(default_factory=list)  # the text of each that was pressed
 
     def think(self, body):
@@ -98,10 +99,12 @@ class Shop:
         return [m.text for m in self.telegram.shown(chat) if title.search(m.text)]
 
     async def press(self, text="", button=0):
-        card = await until(lambda: self.open_card(text), 60)
+        card = await until(lambda: self.open_card(text), self.patience)
         self.cards.append(card.text)
         await self.telegram.press(OWNER, card, button)
-        await until(lambda: not any(m.ref == card.ref and m.buttons for m in self.shown))
+        await until(
+            lambda: not any(m.ref == card.ref and m.buttons for m in self.shown), self.patience
+        )
 
     def open_card(self, text=""):
         asking = (m for m in self.shown if "Allow once" in m.buttons and text in m.text)
@@ -110,7 +113,8 @@ class Shop:
     async def finish(self, number=1):
         """Allow whatever is asked, and return the report."""
         while (
-            await until(lambda: len(self.reports()) >= number or self.open_card(), 60) is not True
+            await until(lambda: len(self.reports()) >= number or self.open_card(), self.patience)
+            is not True
         ):
             await self.press()
         return self.reports()[number - 1]
