@@ -16,6 +16,12 @@ from skills.repos.tree import listing
 
 SLOW_SECONDS = 900
 MAX_DIFF_BYTES = 9_000_000  # below where a program's output is cut
+INERT = {
+    "GIT_LFS_SKIP_SMUDGE": "1",
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "core.symlinks",
+    "GIT_CONFIG_VALUE_0": "false",
+}
 
 NO_BRANCH = Words("The remote has no {ref}.", "远端没有 {ref}。")
 NO_HEAD = Words("The remote has no default branch.", "远端没有默认分支。")
@@ -97,14 +103,24 @@ class Clone:
         options = "-m", "--name-only", "--no-renames", "--format=", f"{base}..{commit}"
         return sorted(set(await listing(self.folder, "log", *options)) - {""})
 
-    async def check_out(self, commit: str, tree: Path, *, afresh: bool = False) -> Path:
+    async def copy_to_read(self, commit: str, tree: Path) -> Path:
+        """Made once. It may be a stranger's, so no link leads out of it and nothing is fetched."""
         async with self.lock:
-            ready = tree.with_suffix(".ready")
-            if afresh or not ready.exists():
-                await asyncio.to_thread(shutil.rmtree, tree, ignore_errors=True)
-                await self.git("worktree", "add", "-q", "-f", "-f", "--detach", tree, commit)
+            if not (ready := tree.with_suffix(".ready")).exists():
+                await self._copy(commit, tree, INERT)
                 ready.touch()
         return tree
+
+    async def copy_to_work(self, commit: str, tree: Path) -> Path:
+        """A clean one each time."""
+        async with self.lock:
+            await self._copy(commit, tree, {})
+        return tree
+
+    async def _copy(self, commit: str, tree: Path, env: dict[str, str]) -> None:
+        await asyncio.to_thread(shutil.rmtree, tree, ignore_errors=True)
+        add = "worktree", "add", "-q", "-f", "-f", "--detach", tree, commit
+        await git(self.folder, *add, env=env, timeout_seconds=SLOW_SECONDS)
 
     async def _remote(self, verb: str, options: list[str], ref: str) -> str:
         checkout, which = self.manifest.path, ["--push"] * (verb == "push")

@@ -165,7 +165,7 @@ async def test(run: Run, change: Change) -> Tested:
     """Run the manifest's test command on a clean copy of the commit."""
     sandbox, mark = run.kit.sandbox, mark_of(run.context)
     await asyncio.to_thread(sandbox.abandon, mark)  # what a crash left running
-    tree = await run.clone.check_out(change.commit, run.scratch / "test", afresh=True)
+    tree = await run.clone.copy_to_work(change.commit, run.scratch / "test")
     ran = await sandbox.run(Command(run.repo.manifest.test, "host", tree, TEST_SECONDS, mark=mark))
     if ran.code or ran.timed_out:
         output = await excerpt(run, ran.output)

@@ -108,7 +108,7 @@ def _task(conflicts: list[str]) -> str:
 
 
 async def _begin(run: Run, source: Source) -> tuple[Path, list[str]]:
-    tree = await run.clone.check_out(source.commit, run.scratch / "rebase", afresh=True)
+    tree = await run.clone.copy_to_work(source.commit, run.scratch / "rebase")
     return tree, await _replay(tree, "--merge", "--no-autosquash", source.tip)
 
 

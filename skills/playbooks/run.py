@@ -125,7 +125,7 @@ class Run:
 
     async def ask(self, role: str, task: str, shape: type[Shape], commit: str) -> Shape:
         """The checked answer of a read-only agent that has the commit's files."""
-        tree = await self.clone.check_out(commit, self.scratch / commit[:12])
+        tree = await self.clone.copy_to_read(commit, self.scratch / commit[:12])
         closing = prompt("agent").format(schema=json.dumps(shape.model_json_schema()))
         agent = Agent(
             name=f"{self.plan.name}/{self.key}",

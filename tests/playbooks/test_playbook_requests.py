@@ -9,7 +9,9 @@ from approvals.credentials import Credential
 from bot.playbooks import poll_playbook, start_playbook
 from bot.settings import load_settings
 from brain.words import Problem
+from skills.repos.manifest import Manifest, Registry
 from tests.delegate.rig import git, installed
+from tests.harness import Bot
 from tests.playbooks.shop import FLAKY, OWNER, RED, shop_in
 from tests.standins.base import until
 from tests.standins.claude import call, results, say
@@ -127,6 +129,17 @@ async def test_the_command_exits_3_at_a_card_and_goes_on_at_a_keyboard(tmp_path)
         os.close(terminal)
         assert process.returncode == 0 and "forge.comment" in out and "Posted" in out
         assert shop.writes == ["comments"] and not shop.shown
+
+
+async def test_the_command_needs_no_model_and_tells_a_mistake_from_a_block(tmp_path):
+    bot = Bot(tmp_path, language="zh")
+    Registry(bot.home).add("shop", Manifest(path=tmp_path))
+    unclear = await bot.cli("playbook", "run", "pr-review")
+    assert unclear.status == 2 and "需要参数 pr" in unclear.err
+    blocked = await bot.cli("playbook", "run", "repo-rebase", "--json")
+    assert (blocked.status, blocked.json["state"]) == (3, "blocked")
+    note = bot.home / "playbooks/escalations" / f"{blocked.json['run']}.md"
+    assert "没有变基命令" in blocked.json["report"] and "没有变基命令" in note.read_text()
 
 
 async def test_a_detached_run_only_reads_and_can_be_polled(tmp_path):

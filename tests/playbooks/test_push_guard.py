@@ -45,6 +45,16 @@ async def test_the_guard_sees_paths_that_were_renamed_away_or_put_back(tmp_path)
     assert await clone.paths(base, "HEAD") == ["CODEOWNERS", "a.key", "旧 名"]
 
 
+async def test_a_copy_for_agents_holds_no_link(tmp_path):
+    repo = make_repo(tmp_path / "repo")
+    (repo / "notes").symlink_to(tmp_path)
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "Link")
+    clone = Clone(repo, Manifest(path=repo), None, asyncio.Lock())
+    assert (await clone.copy_to_read("HEAD", tmp_path / "read") / "notes").is_file()
+    assert (await clone.copy_to_work("HEAD", tmp_path / "work") / "notes").is_symlink()
+
+
 async def test_nothing_short_of_every_yes_pushes(tmp_path):
     async with shop_in(tmp_path) as shop:
         shop.commit("main", {"news.md": "News\n"})
