@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import cache
 from itertools import count
 
 from brain.values import Frozen
@@ -29,8 +29,8 @@ UNREADABLE = Words(
 )
 NO_CALENDAR = Words(
     "China's working days for {year} are not in the installed calendar, so Monday to Friday "
-    "stand in. Upgrade the chinesecalendar package.",
-    "已安装的日历里没有 {year} 年的法定工作日，暂按周一至周五执行。请升级 chinesecalendar。",
+    "stand in. Upgrade the holidays package.",
+    "已安装的日历里没有 {year} 年的法定工作日，暂按周一至周五执行。请升级 holidays 包。",
 )
 
 _PART = r" ?(\d{1,9}) ?(s(?:ec(?:ond)?)?|m(?:in(?:ute)?)?|h(?:r|our)?|d(?:ay)?|w(?:eek)?)s?"
@@ -61,9 +61,8 @@ class Schedule(Frozen):
         return None
 
     def caveat(self, run: datetime, zone: tzinfo) -> Words | None:
-        day = run.astimezone(zone).date()
-        unknown = self.workdays and _official(day) is None
-        return NO_CALENDAR.format(year=day.year) if unknown else None
+        year = run.astimezone(zone).year
+        return NO_CALENDAR.format(year=year) if self.workdays and not _exceptions(year) else None
 
     def _times(self, start: datetime, zone: tzinfo, since: datetime) -> Iterator[datetime]:
         if self.at:
@@ -106,8 +105,7 @@ def read_schedule(text: str, zone: tzinfo, now: datetime, workdays: bool = False
 
 
 def is_workday(day: date) -> bool:
-    official = _official(day)
-    return day.weekday() < 5 if official is None else official
+    return _exceptions(day.year).get(day, day.weekday() < 5)
 
 
 def shown(moment: datetime, zone: tzinfo) -> Words:
@@ -121,9 +119,11 @@ def _once(at: datetime, zone: tzinfo) -> Schedule:
     return Schedule(text=f"{at.astimezone(zone):%Y-%m-%d %H:%M}", at=at)
 
 
-def _official(day: date) -> bool | None:
-    import chinese_calendar
+@cache
+def _exceptions(year: int) -> dict[date, bool]:
+    """Holidays and make-up days, or none for a year whose arrangement is not announced."""
+    import holidays
 
-    with suppress(NotImplementedError):  # each year is announced late in the one before
-        return bool(chinese_calendar.is_workday(day))
-    return None
+    days = holidays.country_holidays("CN", years=[year, year + 1])  # New Year's may fall before it
+    worked = {day: True for day in days.weekend_workdays if day.year == year}
+    return worked and dict.fromkeys(days, False) | worked

@@ -110,6 +110,7 @@ def test_a_skipped_or_repeated_hour_runs_once():
 def test_s6_working_days_skip_the_holiday_and_keep_the_make_up_saturday(text):
     days = [run[:5] for run in runs(text, "2026-09-29 09:00", 5, workdays=True)]
     assert days == ["09-30", "10-08", "10-09", "10-10", "10-12"]
+    assert runs(text, "2027-01-29 09:00", 2, workdays=True) == ["01-31 09:00", "02-01 09:00"]
 
 
 async def test_s6_a_year_missing_from_the_calendar_is_told_once(tmp_path):
