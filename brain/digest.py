@@ -37,7 +37,8 @@ _HINT = re.compile(
 _LOUD = re.compile(r"ERR|FA[IT]|PANIC|CRIT|rror|xception|nic:|Fatal|失败|错误|异常|致命")
 _FATAL = re.compile(r"FATAL|PANIC|Fatal|panic:|致命")
 _FAILURE = re.compile(
-    r"(?<![\w/.-])(?:ERROR|ERR!|FAIL(?:ED|URES?)?|FATAL|PANIC|CRIT(?:ICAL)?|SEVERE|CONFLICT)\b"
+    r"(?<![\w/.-])(?:ERROR|FAIL(?:ED|URES?)?|FATAL|PANIC|CRIT(?:ICAL)?|SEVERE|CONFLICT)\b"
+    r"|\bERR!"
     r"|\w(?:Error|Exception)(?::| \[|$)|^\s*(?:E {3}|not ok\b|[✗✘✖×❌●] )|Traceback \("
     r"|(?i:(?<![\w/.:-])(?:error|fatal|panic|failure)(?: ?\[?[a-z]*\d+\]?)?:(?!:)"
     r"|\[(?:error|fatal|crit|emerg)\]|(?:level|severity)\W{1,4}(?:error|fatal|crit)"

@@ -100,6 +100,10 @@ def test_a_word_alone_is_no_failure(line):
     assert severity(line) == 0
 
 
+def test_npms_mark_is_a_failure():
+    assert severity("npm ERR! missing script") == severity("ERROR missing script") > 0
+
+
 def test_the_command_reads_standard_input():
     text = "\n".join(map(name, range(5000)))
     assert CliRunner().invoke(app, ["digest", "--budget", "300"], text).output == cut(text, 300)
