@@ -29,7 +29,7 @@ LOOK_SECONDS = 3  # for what another process changed, and for a machine that sle
 START_SECONDS = 2  # waiting messages come before APScheduler's import
 RETRY_SECONDS = 30
 
-FAILED = Words("The scheduled {kind} {name} failed: {why}", "定时任务 {kind} {name} 失败：{why}")
+FAILED = Words("The scheduled {kind} {name} failed: {why}", "定时任务 {name}（{kind}）失败：{why}")
 
 migrations = Migrations("clock")
 
@@ -63,6 +63,7 @@ class Due:
     entry: Entry
     at: datetime  # of the first run that was missed, where several were
     late: bool
+    again: bool = False  # it had begun before a crash
 
 
 class Clock:
@@ -143,7 +144,7 @@ class Clock:
         moment = self.now().timestamp()
         for entry in self.overdue():
             if (key := (entry.kind, entry.name)) not in self.running and key[0] in self.handlers:
-                self.running[key] = asyncio.create_task(self._run(*key))
+                self.running[key] = asyncio.create_task(self._run(*key, bool(entry.running)))
         [(wake,)] = self._db.execute("select min(wake) from entries where wake > ?", [moment])
         return datetime.fromtimestamp(wake, UTC) if wake else None
 
@@ -162,12 +163,15 @@ class Clock:
 
     async def _keep_time(self) -> None:
         module = await asyncio.to_thread(importlib.import_module, "apscheduler.schedulers.asyncio")
-        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+        logging.getLogger("apscheduler").setLevel(logging.CRITICAL)  # to it, a shutdown is an error
         defaults = {"misfire_grace_time": None}  # or a busy second would drop a run
         scheduler = module.AsyncIOScheduler(timezone=UTC, job_defaults=defaults)
 
         async def ring() -> None:
-            arm()
+            try:
+                arm()
+            except Exception:
+                log.exception("the schedule could not be read")
 
         def arm() -> None:
             if wake := self.tick():
@@ -182,12 +186,12 @@ class Clock:
         finally:
             scheduler.shutdown(wait=False)
 
-    async def _run(self, kind: str, name: str) -> None:
+    async def _run(self, kind: str, name: str, again: bool) -> None:
         try:
             entry = self._change(kind, name, lambda old: old and self._begun(old), flush=False)
             if entry and entry.running:
                 late = self.now() - entry.running > LATE
-                error = await self._call(Due(entry, entry.running, late))
+                error = await self._call(Due(entry, entry.running, late, again))
                 self._change(kind, name, lambda old: old and _ended(old, error), flush=False)
         except Exception:  # most likely a full disk; the run stays noted
             log.exception("the scheduled %s %s is held up", kind, name)

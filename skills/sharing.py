@@ -1,26 +1,37 @@
-"""Skills, commands and MCP servers are the owner's, and reach other chats only by address."""
+"""Naming chats. Skills, commands and MCP servers are the owner's, and reach only those named."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
 
 from brain.context import Context
-from brain.people import OWNER_SCOPE
+from brain.people import OWNER_SCOPE, Place
 
 
-def _address(text: str) -> str:
+def address(text: str) -> str:
     if not (found := re.fullmatch(r"\s*(\w+)\s*[:：]\s*([\w-]+)\s*", text)):
         raise ValueError("write a chat's address, such as feishu:oc_123")
     return f"{found[1].lower()}:{found[2]}"
 
 
 Chats = Annotated[
-    tuple[Annotated[str, AfterValidator(_address)], ...],
+    tuple[Annotated[str, AfterValidator(address)], ...],
     BeforeValidator(lambda v: re.findall(r"[^,，、]+", v) if isinstance(v, str) else v),
 ]
 
 
 def reaches(chats: Collection[str], context: Context) -> bool:
     return context.scope == OWNER_SCOPE or context.place.chat in chats
+
+
+def group_named(wanted: str, groups: Mapping[Place, str]) -> tuple[Place, str]:
+    """By its address, its name, or a part of the name that no other has."""
+    known, word = groups.items(), wanted.strip().casefold()
+    exact = [(p, name) for p, name in known if word in (name.casefold(), p.chat.casefold())]
+    found = exact or [(p, name) for p, name in known if word in name.casefold()]
+    if len(found) != 1:
+        choices = "; ".join(f"{name[:60]!r} ({p.chat})" for p, name in found or known)
+        raise ValueError(f"Name exactly one of the enabled groups: {choices or 'there are none'}")
+    return found[0]

@@ -9,16 +9,22 @@ from skills.budget.ledger import Ledger
 from skills.budget.report import usage_command
 
 
-def wire(house: House) -> None:
+def caps_for(house: House) -> Caps:
     def today() -> date:
         return house.clock.now().astimezone(house.clock.zone).date()
 
-    ledger, owner = Ledger(house.home), house.owner
-    caps = Caps(
+    owner, ledger = house.owner, Ledger(house.home)
+    return Caps(
         ledger, house.settings.budget, house.hub, today, lambda: (owner.notices, owner.language)
     )
+
+
+def wire(house: House) -> None:
+    caps = caps_for(house)
     house.models |= {name: Metered(model, caps) for name, model in house.models.items()}
     house.hub.handlers[KIND] = caps.press
     house.services.append(caps.serve)
     house.statuses.append(caps.status)
-    house.add_commands(usage_command(ledger, today, lambda c: house.roster.title(Place(chat=c))))
+    house.add_commands(
+        usage_command(caps.ledger, caps.today, lambda c: house.roster.title(Place(chat=c)))
+    )

@@ -1,7 +1,9 @@
 """Subagents and coding harnesses."""
 
+from functools import partial
 from typing import Any
 
+from bot.features.budget import caps_for
 from bot.house import House
 from brain.context import Context
 from brain.tools import Tool
@@ -22,7 +24,8 @@ def wire(house: House) -> Delegation:
     home, settings = house.home.resolve(), house.settings.delegate
     children = Children(house.hub, settings.wait_seconds)
     delegation = Delegation(children, settings, home, house.background, memories)
-    manager, coder = Manager(delegation), Coder(house.threads, settings, home)
+    coder = Coder(house.threads, settings, home, caps_for(house).charge)
+    manager, progress = Manager(delegation), Progress(house.threads, coder.release)
     for_parents: list[Tool[Any]] = [delegation.tool, manager.tool]
     finisher = Finisher(house.threads, house.blobs, house.secrets)
     for_children: list[Tool[Any]] = [coder.tool, finisher.tool]
@@ -31,6 +34,7 @@ def wire(house: House) -> Delegation:
     house.briefers.append(delegation.brief)
     house.statuses.append(manager.problems)
     house.add_commands(manager.command)
-    house.threads.watchers.append(Progress(house.threads, coder.release).watch)
+    house.threads.watchers.append(progress.watch)
+    house.services.append(partial(progress.recover, house.serves))
     house.closing.push_async_callback(coder.close)
     return delegation

@@ -16,7 +16,7 @@ def wire(house: House) -> None:
     book = Book(house.clock, house.settings.jobs)
     runner = Runner(house.hub, house.clock, partial(_creator, house), partial(locate, house))
     house.clock.handlers[KIND] = runner.run
-    house.tools.append(schedule_tools(book, house.roster.groups))
+    house.tools.append(schedule_tools(book, house.threads, house.roster.groups))
     house.add_commands(jobs_command(book))
     house.threads.watchers += [runner.watch, correct_empty_promises]
 

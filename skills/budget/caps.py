@@ -10,7 +10,7 @@ from datetime import date
 from brain.context import Context
 from brain.events import Posted
 from brain.hub import Hub
-from brain.model import Caller, Model, Paused, Reply, Request
+from brain.model import Caller, Model, Paused, Reply, Request, Usage
 from brain.ops import Publish
 from brain.people import is_group
 from brain.posts import Button, Card, Plain, Post
@@ -38,7 +38,7 @@ ASK_AGAIN = Words(
     "Your spending cap for today is reached. Ask again when the owner has raised it, or tomorrow.",
     "你今天的花费已达上限。请在主人提高上限后或明天再问。",
 )
-REACHED = Words("{whose} is reached", "已达到{whose}")
+REACHED = Words("{whose} is reached", "{whose}已到")
 EXPLAINED = Words(
     "The cap is {amount} (budget.{setting}). Model calls under it wait until tomorrow; "
     "reminders and checks go on. /usage shows where it went.",
@@ -79,13 +79,20 @@ class Caps:
             balance = self.ledger.balance(day, account)
             if cap := reached(self.settings, account, balance):
                 if self._stopped.get(account) != (day, balance.raises):
-                    self._ask(day, account, balance.raises, *cap)
+                    self._ask(day, account, balance.raises, self._whose(account, caller), *cap)
                     self._stopped[account] = day, balance.raises
                     self._any_stopped.set()
                 # A paused turn holds its thread, and a group's thread is everyone's.
                 if account.kind == "member" and is_group(caller.scope) and not caller.job:
                     raise Problem(ASK_AGAIN)
                 raise Paused(PAUSED)
+
+    def charge(self, caller: Caller, usage: Usage) -> None:
+        try:
+            if usage.prompt or usage.output or usage.usd:
+                self.ledger.record(self.today(), caller, usage)
+        except sqlite3.Error:  # the reply is paid for, and must not be lost as well
+            log.exception("usage could not be recorded")
 
     async def press(self, context: Context, card: Card, _: str) -> Words:
         if context.requester.role != "owner":
@@ -116,13 +123,26 @@ class Caps:
         stopped = reached(self.settings, account, self.ledger.balance(day, account))
         return REACHED.format(whose=WHOSE["daily"]) if stopped else None
 
+    def _whose(self, account: Account, caller: Caller) -> Words:
+        """A member's id alone would tell the owner nothing."""
+        name, threads = account.name, self.hub.threads
+        if account.kind == "member" and caller.thread:
+            turn = threads.get(caller.thread).state.turn
+            name = f"{turn.requester.name} ({name})" if turn else name
+        return WHOSE[account.kind].format(name=name)
+
     def _ask(
-        self, day: date, account: Account, raises: int, setting: str, amount: Words | str
+        self,
+        day: date,
+        account: Account,
+        raises: int,
+        whose: Words,
+        setting: str,
+        amount: Words | str,
     ) -> None:
         (thread, language), id = self.owner(), id_from(day, *account, raises)
         if id in thread.state.cards:  # from before a restart
             return
-        whose = WHOSE[account.kind].format(name=account.name)
         card = Card(
             id=id,
             kind=KIND,
@@ -143,9 +163,5 @@ class Metered:
     async def reply(self, request: Request, on_text: Callable[[str], None] | None = None) -> Reply:
         self.caps.admit(request.caller)
         reply = await self.model.reply(request, on_text)
-        try:
-            if reply.usage.prompt or reply.usage.output or reply.usage.usd:
-                self.caps.ledger.record(self.caps.today(), request.caller, reply.usage)
-        except sqlite3.Error:  # the reply is paid for, and must not be lost as well
-            log.exception("usage could not be recorded")
+        self.caps.charge(request.caller, reply.usage)
         return reply

@@ -16,7 +16,7 @@ from brain import processes
 from brain.context import Context
 from brain.gate import Touch
 from brain.items import Call, Item, Replied, Returned, Said
-from brain.model import Reply, Request, Usage
+from brain.model import Caller, Reply, Request, Usage
 from brain.prompt import packaged
 from brain.threads import Threads
 from brain.tools import Result, Tool
@@ -68,8 +68,15 @@ class Run:
 
 
 class Coder:
-    def __init__(self, threads: Threads, settings: DelegateSettings, home: Path) -> None:
-        self._threads, self._settings, self._home = threads, settings, home
+    def __init__(
+        self,
+        threads: Threads,
+        settings: DelegateSettings,
+        home: Path,
+        charge: Callable[[Caller, Usage], None],
+    ) -> None:
+        """`charge` gets what a failed run cost, since that has no reply to carry it."""
+        self._threads, self._settings, self._home, self._charge = threads, settings, home, charge
         self._runs: dict[str, Run] = {}
         # Approved with no harness there to hear it. A crash must lose this: it may have been spent.
         self._unheard: dict[str, Action] = {}
@@ -81,10 +88,12 @@ class Coder:
         assert job
         call, result = _last_call(request.history)
         if call and result and call.name == FINISH and request.history[-1] is result:
+            usage = Usage(**call.input["usage"])
             if result.is_error:
+                self._charge(request.caller, usage)
                 raise Problem(Words(result.text, result.text))
             text = {"type": "text", "text": result.text}
-            return Reply(blocks=(text,), stop="end_turn", usage=Usage(**call.input["usage"]))
+            return Reply(blocks=(text,), stop="end_turn", usage=usage)
         if (run := self._runs.get(job.id)) and run.ask and result:
             self._answer(run, run.ask, result)
         else:
@@ -104,6 +113,7 @@ class Coder:
         session = run.session
         await asyncio.shield(self.release(job))  # a background command could start another turn
         if event.reason != "end_turn":
+            self._charge(request.caller, session.usage)
             raise Problem(UNFINISHED.format(name=job.harness, why=event.reason))
         finish = Finish(
             summary=event.text,

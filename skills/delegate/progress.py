@@ -11,11 +11,14 @@ from brain.thread import Thread
 from brain.threads import Threads
 from brain.words import Words
 from skills.delegate.children import is_child, title_of
+from skills.delegate.harnesses import HARNESSES
 from skills.delegate.results import card_id
 from skills.delegate.worktree import Job, job_of
+from skills.jobs.runner import last_ending
 
 MIN_SECONDS = 15  # between updates; a tenth of the job's age once that is more, to spare quotas
 LINES = 5
+LATEST = 50
 
 WORKING = Words("{name} is working", "{name} 正在处理")
 STEPS = Words("Actions so far: {count}. /stop ends it.", "已执行 {count} 步。发送 /stop 可停止。")
@@ -34,7 +37,7 @@ class Pace:
 
 
 class Progress:
-    def __init__(self, threads: Threads, release: Callable[[Job], object]) -> None:
+    def __init__(self, threads: Threads, release: Callable[[Job], asyncio.Task[None]]) -> None:
         self._threads, self._release = threads, release
         self._paces: dict[str, Pace] = {}
 
@@ -51,15 +54,40 @@ class Progress:
             case TurnEnded() if job := job_of(agent):
                 self._paces.pop(thread.id, None)
                 if signal.outcome != "done":
-                    self._release(job)
-                    for shown in thread.state.cards.values():
-                        if shown.card.live:
-                            _post(thread, _ended(shown.card, thread, job, signal))
+                    self._clear_up(thread, job, signal)
             case Interrupted() if not job_of(agent):
                 parent = self._threads.get(agent.parent).state
                 if not parent.turn and signal.key not in parent.keys:  # else the parent says it
                     name = f"{agent.name} {thread.id}"
                     _post(thread, Plain(text=STOPPED.format(name=name)[thread.language]))
+
+    async def recover(self, serves: Callable[[str], bool]) -> None:
+        """After a crash, for the jobs that do not go on by themselves: those that wait at a card,
+        and those that had just ended, which are among the latest threads.
+        """
+        index = self._threads.index
+        asking = (index.find(ask.thread) for ask in index.asks())
+        for row in filter(None, [*index.recent(limit=LATEST), *asking]):
+            if row.agent in HARNESSES and serves(row.chat):
+                thread = self._threads.get(row.id)
+                job, turn = job_of(thread.state.opened.agent), thread.state.turn
+                goes_on = (turn and thread.task) or thread.id in self._paces
+                if job and _live(thread) and not goes_on:
+                    self._clear_up(thread, job, None if turn else last_ending(thread))
+
+    def _clear_up(self, thread: Thread, job: Job, end: TurnEnded | None) -> None:
+        """The card is closed last, so that a live one tells `recover` that processes may remain."""
+        cards = [_ended(card, thread, job, end) for card in _live(thread)] if end else []
+
+        def close(_: object) -> None:
+            for card in cards:
+                _post(thread, card)
+
+        self._release(job).add_done_callback(close)
+
+
+def _live(thread: Thread) -> list[Card]:
+    return [shown.card for shown in thread.state.cards.values() if shown.card.live]
 
 
 def _working(thread: Thread, job: Job) -> Card:

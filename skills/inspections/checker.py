@@ -12,11 +12,12 @@ from threading import Thread
 from typing import assert_never
 
 from approvals.credentials import Credential, Vault
+from brain import processes
 from brain.digest import digest
 from brain.people import Scope
 from brain.secrets import Secrets
 from brain.storage import write_atomically
-from brain.values import Json
+from brain.values import Json, id_from
 from brain.words import Problem, Words
 from skills.github.client import GitHub
 from skills.inspections import checks, logs, machine, network, repos
@@ -49,19 +50,27 @@ class Checker:
     _stuck: dict[str, Future[Reading]] = field(default_factory=dict, init=False)
 
     async def observe(
-        self, inspection: Inspection, state: State, scope: Scope, keep: Path | None = None
+        self,
+        inspection: Inspection,
+        state: State,
+        scope: Scope,
+        keep: Path | None = None,
+        run: str = "",
     ) -> list[Observation]:
-        """Never raises. Writes nothing, but the whole of any evidence that it cuts into `keep`."""
+        """Never raises. Writes nothing, but the whole of any evidence that it cuts into `keep`.
+
+        `run` is the name by which `abandon` finds the commands that it starts.
+        """
         self.vault.refresh()
         room = asyncio.Semaphore(MAX_AT_ONCE)
 
         async def one(check: Check) -> Observation:
-            cursor = state.of(check.key).cursor
+            cursor, mark = state.of(check.key).cursor, run and id_from(run, check.key)
             async with room:
-                seen = await self._attempt(check, cursor, scope)
+                seen = await self._attempt(check, cursor, scope, mark)
                 if _worth_a_retry(check, seen):
                     await asyncio.sleep(self.retry_seconds)
-                    seen = await self._attempt(check, cursor, scope)
+                    seen = await self._attempt(check, cursor, scope, mark)
                 symptoms = await asyncio.to_thread(
                     lambda: tuple(self._tidy(check, symptom, keep) for symptom in seen.symptoms)
                 )
@@ -69,14 +78,20 @@ class Checker:
 
         return await asyncio.gather(*map(one, inspection.checks))
 
-    async def _attempt(self, check: Check, cursor: Json, scope: Scope) -> Reading:
+    async def abandon(self, inspection: Inspection, run: str) -> None:
+        """End the commands of a run that a crash cut short: nothing else keeps their timeout."""
+        for check in inspection.checks:
+            if check.kind == "command":
+                await asyncio.to_thread(processes.end, id_from(run, check.key))
+
+    async def _attempt(self, check: Check, cursor: Json, scope: Scope, mark: str) -> Reading:
         # These keep their own time, and have more to say about running out of it.
         grace = 5 * isinstance(check, checks.UrlCheck | checks.CommandCheck)
         why: Words | str
         evidence = ""
         try:
             async with asyncio.timeout(check.timeout + grace):
-                return await self._probe(check, cursor, scope)
+                return await self._probe(check, cursor, scope, mark)
         except machine.CannotRun as problem:
             why, evidence = problem.words, problem.evidence
         except Problem as problem:
@@ -90,7 +105,7 @@ class Checker:
             why = f"{type(error).__name__}: {error}"
         return reading(Symptom(summary=CANNOT.format(why=why), subject=BLIND, evidence=evidence))
 
-    async def _probe(self, check: Check, cursor: Json, scope: Scope) -> Reading:
+    async def _probe(self, check: Check, cursor: Json, scope: Scope, mark: str) -> Reading:
         def credential(name: str, url: str) -> Credential | None:
             return self.vault.for_url(name, scope, url) if name else None
 
@@ -103,7 +118,7 @@ class Checker:
                 return machine.load(check)
             case checks.CommandCheck():
                 with self.vault.lend(check.credential, scope) as loan:
-                    return await machine.command(check, self.folder, loan.env)
+                    return await machine.command(check, self.folder, loan.env, mark)
             case checks.LogCheck():
                 return await self._on_disk(check, lambda path: logs.errors(check, path, cursor))
             case checks.TlsCheck():

@@ -18,12 +18,14 @@ from brain.values import Section, now
 from brain.words import Problem, Words
 from skills.inspections.checks import ONE_OR_MORE, Check, Text, Url
 from skills.inspections.folder import DIGEST, RUN, inspection_files
+from skills.sharing import address
 
 EXAMPLES = Path(__file__).with_name("examples")
 MAX_BYTES = 200_000
 
 NO_SUCH = Words(
-    "There is no inspection {name!r} in {folder}.", "{folder} 里没有名为 {name!r} 的巡检。"
+    "There is no inspection {name!r} in {folder}. There are: {known}",
+    "{folder} 里没有名为 {name!r} 的巡检。现有：{known}",
 )
 TOO_LARGE = Words("{path} is over 200 kB.", "{path} 超过 200 kB。")
 
@@ -35,6 +37,14 @@ def _repeating(text: str) -> str:
     except Problem as problem:
         raise ValueError(problem) from None
     return text
+
+
+def _destination(text: str) -> str:
+    if text.lower() == OWNER_DM.chat:
+        return OWNER_DM.chat
+    if not (chat := address(text)).startswith(("telegram:", "feishu:")):
+        raise ValueError("an address begins with telegram: or feishu:")
+    return chat
 
 
 def _hours(value: object) -> object:
@@ -54,7 +64,7 @@ class Plan(Section):
     schedule: Annotated[Text, AfterValidator(_repeating)]
     workdays: bool = False
     digest: Annotated[str, AfterValidator(_repeating)] = ""  # a full report, changed or not
-    to: str = Field(OWNER_DM.chat, pattern=r"^(owner|(telegram|feishu):[\w-]+)$")
+    to: Annotated[str, AfterValidator(_destination)] = OWNER_DM.chat
     quiet_hours: Annotated[tuple[time, time] | None, BeforeValidator(_hours)] = None
     heartbeat: Url = ""
     diagnostics: Annotated[tuple[Text, ...], ONE_OR_MORE] = ()
@@ -77,8 +87,9 @@ class Inspection(Plan):
 
 def load_inspection(home: Path, name: str) -> Inspection:
     """Raises Problem."""
-    if not (path := inspection_files(home).get(name)):
-        raise Problem(NO_SUCH.format(name=name, folder=home / "inspections"))
+    if not (path := (files := inspection_files(home)).get(name)):
+        known = ", ".join(files) or "-"
+        raise Problem(NO_SUCH.format(name=name, folder=home / "inspections", known=known))
     if path.stat().st_size > MAX_BYTES:
         raise Problem(TOO_LARGE.format(path=path))
     return parse_inspection(name, read_text(path), path)

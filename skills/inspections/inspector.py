@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -57,6 +58,10 @@ class Inspector:
                 self.warn(self.broken[name])
         for entry in (e for kind in (RUN, DIGEST, RELEASE) for e in self.clock.entries(kind)):
             if entry.name not in stamps:
+                with suppress(Problem):  # a file that takes this name later has told nobody yet
+                    await self.reporter.records.update(
+                        entry.name, lambda old: old.model_copy(update={"to": ""})
+                    )
                 self.clock.remove(entry.kind, entry.name)
         self.broken = {name: why for name, why in self.broken.items() if name in stamps}
         self._stamps = stamps
@@ -72,12 +77,14 @@ class Inspector:
                 return
             record = await self._send(inspection, await records.read(name))  # left by a crash
             if record.ran.get(due.entry.kind) != due.at:
-                seen = await self.checker.observe(
-                    inspection, record.state, OWNER_SCOPE, records.folder / f"{name}.evidence"
-                )
+                id = id_from(due.entry.kind, name, due.at.timestamp())
+                run, keep = id_from(self.home, id), records.folder / f"{name}.evidence"
+                if due.again:
+                    await self.checker.abandon(inspection, run)
+                seen = await self.checker.observe(inspection, record.state, OWNER_SCOPE, keep, run)
                 to, scope = await self.reporter.locate(inspection.to)
                 blank = Report(
-                    id=id_from(due.entry.kind, name, due.at.timestamp()),
+                    id=id,
                     name=name,
                     at=self.clock.now(),
                     to=to,
@@ -105,11 +112,14 @@ class Inspector:
         kind, zone = due.entry.kind, self.clock.zone
         state, changes = advance(record.state, seen, blank.at)
         quiet = bool(self._quiet_until(inspection, blank.at))
-        record, items = choose(record, changes, blank.at, quiet, everything=kind == DIGEST)
+        record, items = choose(
+            record, changes, blank.at, quiet, kind == DIGEST, unheard=record.to != inspection.to
+        )
         charts = charts_for(state, inspection.checks, items, zone)
         report = blank.model_copy(update={"items": tuple(items), "charts": charts})
         unsent = (report,) if items or kind == DIGEST else ()
-        update = {"state": state, "ran": record.ran | {kind: due.at}, "unsent": unsent}
+        ran = record.ran | {kind: due.at}
+        update = {"state": state, "ran": ran, "unsent": unsent, "to": inspection.to}
         return record.model_copy(update=update)
 
     async def _send(self, inspection: Inspection, record: Record) -> Record:

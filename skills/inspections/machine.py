@@ -68,12 +68,13 @@ def _too_full(subject: str, used: float, limit: float, summary: Words) -> Sympto
     return Symptom(summary=summary, subject=subject, cause=cause) if used >= limit else None
 
 
-async def command(check: CommandCheck, folder: Path, env: Mapping[str, str]) -> Reading:
+async def command(check: CommandCheck, folder: Path, env: Mapping[str, str], mark: str) -> Reading:
     done = await processes.run(
         [*SSH, check.ssh, check.run] if check.ssh else ["bash", "-c", check.run],
         cwd=folder,
         timeout_seconds=check.timeout,
         env=processes.environment() | dict(env),
+        mark=mark,
         errors_apart=True,
     )
     output = f"{done.output.rstrip()}\n{done.errors}".strip()

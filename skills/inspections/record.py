@@ -47,6 +47,7 @@ class Snooze(Frozen):
 class Record(Frozen):
     version: Literal[1] = 1
     state: State = State()
+    to: str = ""  # who has been told of it
     ran: dict[str, datetime] = Field(default_factory=dict)  # the last due time, by clock kind
     unsent: tuple[Report, ...] = ()
     held: dict[str, Change] = Field(default_factory=dict)  # by `key_of`, as are the snoozes
@@ -60,8 +61,9 @@ class Record(Frozen):
 
 
 def key_of(finding: Finding) -> str:
-    """Unlike a signature, it stays when the cause changes."""
-    return fingerprint(finding.title, finding.symptom.subject)
+    """Unlike a signature, it stays when the cause changes. But no news replaces other news."""
+    symptom = finding.symptom
+    return fingerprint(finding.title, symptom.subject, symptom.cause * (symptom.nature == "news"))
 
 
 def quiet_until(hours: tuple[time, time] | None, local: datetime) -> datetime | None:
@@ -74,18 +76,23 @@ def quiet_until(hours: tuple[time, time] | None, local: datetime) -> datetime | 
 
 
 def choose(
-    record: Record, changes: Sequence[Change], at: datetime, quiet: bool, everything: bool
+    record: Record,
+    changes: Sequence[Change],
+    at: datetime,
+    quiet: bool,
+    everything: bool,
+    unheard: bool = False,
 ) -> tuple[Record, list[Change]]:
     """What to report now, which is nothing unless something changed, and what is held for later.
 
-    A finding whose snooze ends while it is open counts as a change.
+    An open finding counts as a change when its snooze ends, or where it is `unheard` of.
     """
     snoozed = {key: snooze for key, snooze in record.snoozed.items() if snooze.until > at}
     woken = record.snoozed.keys() - snoozed.keys()
     owed, standing = dict(record.held), []
     for change in changes:
         key = key_of(change.finding)
-        if change.wakes or (key in woken and key not in owed):
+        if change.wakes or ((unheard or key in woken) and key not in owed):
             owed[key] = change
         elif key in owed:
             owed[key] = change.model_copy(update={"status": owed[key].status})

@@ -33,7 +33,7 @@ LASTED = Words("{status}, {age}", "{status}，持续 {age}")
 WAS = Words("Was: {summary}", "此前：{summary}")
 MORE = Words("… and {count} more; ask me for them.", "……另有 {count} 项，可以问我。")
 FOOTER = Words("{when} · checks run: {checks}", "{when} · 共 {checks} 项检查")
-LATE = Words(" · late, due {when}", " · 迟到，原定 {when}")
+LATE = Words(" · late, due {when}", " · 补发，原定 {when}")
 BUTTONS = {
     "acknowledge": Words("Acknowledge", "知道了"),
     "snooze": Words("Snooze 4 h", "4 小时后再说"),
@@ -65,7 +65,9 @@ def card_for(report: Report, zone: tzinfo) -> Card:
             break
         lines.append((item, line))
     unresolved = [item for item in report.items if item.status != "resolved"]
-    proven = [i for i, _ in lines if i.status in ("new", "flapping") and i.finding.symptom.evidence]
+    proven = [i for i, _ in lines if i.status != "resolved" and i.finding.symptom.evidence]
+    if any(item.wakes for item in report.items):  # beside a change, old evidence is only noise
+        proven = [item for item in proven if item.wakes]
     parts: list[Part] = []
     for item, line in lines:
         parts.append(Plain(text=line))
@@ -115,7 +117,8 @@ def title_for(report: Report) -> str:
     said = [
         COUNT.format(count=counts[s], status=w)[language] for s, w in STATUSES.items() if counts[s]
     ]
-    return f"{_cut(report.name, 60)}: {', '.join(said) or FINE[language]}"
+    colon, comma = ("：", "，") if language == "zh" else (": ", ", ")
+    return f"{_cut(report.name, 60)}{colon}{comma.join(said) or FINE[language]}"
 
 
 def line_for(report: Report, item: Change) -> str:

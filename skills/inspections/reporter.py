@@ -119,9 +119,9 @@ class Reporter:
         return notice
 
     def watch(self, thread: Thread, signal: Signal) -> None:
-        agent = thread.state.opened.agent
-        if isinstance(signal, TurnEnded) and agent.name == EXPLAINER and signal.outcome == "done":
-            self._add_explanation(self.hub.threads.get(agent.data["board"]), thread.id, signal.text)
+        board = thread.state.opened.agent.data.get("board")  # an explainer's
+        if isinstance(signal, TurnEnded) and board and signal.outcome == "done":
+            self._add_explanation(self.hub.threads.get(board), thread.id, signal.text)
         elif isinstance(signal, Delivered) and signal.error:
             for entry in self.clock.entries(ESCALATION):
                 if entry.data["thread"] == thread.id and _unseen(thread, entry.name):

@@ -29,7 +29,7 @@ DONE: dict[Change | Literal["create"], Words] = {
     "create": Words("Scheduled.", "已安排。"),
     "pause": Words("Paused.", "已暂停。"),
     "resume": Words("Resumed.", "已恢复。"),
-    "delete": Words("Deleted job {id}.", "已删除任务 {id}。"),
+    "delete": Words("Deleted job {id}: {text}", "已删除任务 {id}：{text}"),
 }
 KINDS = {"reminder": Words("Reminder", "提醒"), "task": Words("Task", "任务")}
 NEXT = Words("Next run: {when} ({zone})", "下次运行：{when}（{zone}）")
@@ -49,8 +49,11 @@ class Job(Frozen):
     scope: Scope  # of `to`
     to_name: str = ""  # where that is another chat
     language: Language
+    deleted: bool = False  # it stays on the clock until its run has been stopped
 
-    def open_to(self, context: Context) -> bool:
+    def open_to(self, context: Context | None) -> bool:
+        if self.deleted or not context:
+            return not self.deleted
         person = context.requester
         mine = person.role == "owner" or person.id == self.by.id
         return mine and context.scope in (self.scope, self.made_in)
@@ -68,11 +71,11 @@ class Book:
     settings: JobSettings
 
     def entries(self, context: Context | None) -> list[Entry]:
-        return [e for e in self.clock.entries(KIND) if not context or job_of(e).open_to(context)]
+        return [e for e in self.clock.entries(KIND) if job_of(e).open_to(context)]
 
     def find(self, id: str, context: Context | None) -> Entry:
         entry = self.clock.get(KIND, id.strip().lower())
-        if not entry or (context and not job_of(entry).open_to(context)):
+        if not entry or not job_of(entry).open_to(context):
             raise Problem(NO_SUCH.format(id=id[:40]))
         return entry
 
@@ -95,12 +98,16 @@ class Book:
         return f"{DONE['create'][job.language]} {self.describe(entry, job.language)}"
 
     def change(self, change: Change, id: str, context: Context | None, language: Language) -> str:
-        id = self.find(id, context).name
-        done = DONE[change].format(id=id)[language]
-        if change == "delete":
-            self.clock.remove(KIND, id)
-        elif entry := self.clock.pause(KIND, id, change == "pause"):
+        entry = self.find(id, context)
+        id = entry.name
+        done = DONE[change].format(id=id, text=job_of(entry).text[:200])[language]
+        if change != "delete":
+            entry = self.clock.pause(KIND, id, change == "pause") or entry
             return f"{done} {self.describe(entry, language, 200)}"
+        if entry.running:
+            self.clock.set(KIND, id, entry.schedule, entry.data | {"deleted": True})
+        else:
+            self.clock.remove(KIND, id)
         return done
 
     def listing(self, context: Context | None, language: Language) -> str:

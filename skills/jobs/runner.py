@@ -1,6 +1,8 @@
 """Runs a job that is due. Each step has a key made from the due time, so a rerun adds nothing."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from brain.clock import Clock, Due
@@ -9,18 +11,21 @@ from brain.events import Delivered, Signal, TurnEnded
 from brain.fence import disarm, fence
 from brain.hub import Hub
 from brain.journal import scan
-from brain.ops import Message, Publish
-from brain.people import Place, Requester, scope_of
+from brain.ops import Interrupt, Message, Publish
+from brain.people import OWNER, Place, Requester, scope_of
 from brain.posts import Plain, Post
 from brain.prompt import packaged
 from brain.schedule import shown
 from brain.state import State
 from brain.thread import Thread
+from brain.threads import NoThread
 from brain.values import id_from
 from brain.words import Problem, Words
 from skills.jobs.book import KIND, Job, job_of
 
-LATE = Words("Late: this was due {when}.", "迟到了：原定于 {when}。")
+LOOK_SECONDS = 1
+
+LATE = Words("Late: this was due {when}.", "补发：原定于 {when}。")
 NO_RIGHTS = Words(
     "It is paused, because its creator or its chat is no longer allowed.",
     "它的创建者或所在聊天已不再被允许，因此已暂停。",
@@ -37,17 +42,37 @@ class Runner:
 
     async def run(self, due: Due) -> None:
         """Returns once the outcome has been delivered, so runs cannot overlap or pile up."""
+        id = due.entry.name
+        key = id_from(id, due.at.timestamp())
+        work = asyncio.create_task(self._carry_out(due, key))
+        try:
+            # Looked up again and again, since `guanjia jobs` is another process.
+            while (entry := self.clock.get(KIND, id)) and not job_of(entry).deleted:
+                if work.done():
+                    return work.result()
+                await asyncio.wait([work], timeout=LOOK_SECONDS)
+        finally:
+            work.cancel()
+        await self._stop(key)
+        self.clock.remove(KIND, id)
+
+    def watch(self, thread: Thread, signal: Signal) -> None:
+        if isinstance(signal, Delivered) and signal.error and (id := thread.state.opened.agent.job):
+            self.clock.note(KIND, id, signal.error)
+
+    async def _carry_out(self, due: Due, key: str) -> None:
         job, id = job_of(due.entry), due.entry.name
         if not (person := self.creator(job)) or not _may_run(job, person):
+            await self._stop(key)
             self.clock.pause(KIND, id)
             raise Problem(NO_RIGHTS)
         late = LATE.format(when=shown(due.at, self.clock.zone))[job.language] if due.late else ""
         work = self._remind if job.kind == "reminder" else self._work
-        await work(id, job.model_copy(update={"by": person}), id_from(id, due.at.timestamp()), late)
+        await work(id, job.model_copy(update={"by": person}), key, late)
 
-    def watch(self, thread: Thread, signal: Signal) -> None:
-        if isinstance(signal, Delivered) and signal.error:
-            self.clock.note(KIND, thread.state.opened.agent.job, signal.error)
+    async def _stop(self, key: str) -> None:
+        with suppress(NoThread):
+            await self.hub.submit(self.hub.threads.get(key), Interrupt(by=OWNER))
 
     async def _remind(self, id: str, job: Job, key: str, late: str) -> None:
         threads, place = self.hub.threads, await self.locate(job.to)

@@ -7,6 +7,7 @@ from typing import Literal, cast, get_args
 
 from pydantic import Field
 
+from approvals.shell_ruling import since_denial
 from brain.commands import Command
 from brain.context import Context
 from brain.events import ModelReplied, Posted, Signal
@@ -15,10 +16,12 @@ from brain.people import OWNER_DM, OWNER_SCOPE, TERMINAL, Place, scope_of
 from brain.posts import Plain, Post
 from brain.schedule import Schedule, read_schedule
 from brain.thread import Thread
+from brain.threads import Threads
 from brain.tools import Result, Tool, ToolSource
 from brain.values import Frozen, id_from
 from brain.words import Problem, Words
 from skills.jobs.book import KIND, Book, Change, Job
+from skills.sharing import group_named
 
 NAME = "schedule"
 
@@ -63,7 +66,9 @@ class Scheduling(Frozen):
     id: str = Field("", description="The job to pause, resume or delete")
 
 
-def schedule_tools(book: Book, groups: Callable[[], Mapping[Place, str]]) -> ToolSource:
+def schedule_tools(
+    book: Book, threads: Threads, groups: Callable[[], Mapping[Place, str]]
+) -> ToolSource:
     def draft(call: Scheduling, context: Context) -> tuple[Schedule, Job]:
         if bool(call.reminder.strip()) == bool(call.task.strip()):
             raise ValueError("Give either `reminder` or `task`.")
@@ -73,7 +78,9 @@ def schedule_tools(book: Book, groups: Callable[[], Mapping[Place, str]]) -> Too
         if call.to.strip().lower() == OWNER_DM.chat:
             to, name = OWNER_DM, OWNER_DM.chat
         elif call.to and call.to != to.chat:
-            to, name = _group(call.to, groups(), context)
+            if context.scope != OWNER_SCOPE:  # the names of other groups are not for this one
+                raise ValueError("Another group can be named only in the owner's direct chat.")
+            to, name = group_named(call.to, groups())
         elif to == TERMINAL:
             to = OWNER_DM
         scope = scope_of(to, person) if name else context.scope
@@ -102,11 +109,13 @@ def schedule_tools(book: Book, groups: Callable[[], Mapping[Place, str]]) -> Too
             book.admit(schedule, job.by)
         # Words from one scope would act in another, or be read there, so the owner sees them.
         crosses = job.scope != job.made_in
+        # A job's thread knows of no denial, so it could do unasked what was just refused.
+        wary = job.kind == "task" and since_denial(threads.get(context.thread).state.verdicts)
         touch = Touch(
             permission="job.create",
             target=f"{job.to_name} ({job.to.chat})" if crosses else job.to.chat,
             shown=f"{job.kind}, {call.when}\n{job.text}",
-            routine=not crosses,
+            routine=not (crosses or wary),
             personal=crosses,
         )
         return [touch]
@@ -161,18 +170,3 @@ def correct_empty_promises(thread: Thread, signal: Signal) -> None:
 
 def _id(context: Context) -> str:
     return id_from(context.call)[:8]
-
-
-def _group(wanted: str, groups: Mapping[Place, str], context: Context) -> tuple[Place, str]:
-    if context.scope != OWNER_SCOPE:  # the names of other groups are not for this one
-        raise ValueError("Another group can be named only in the owner's direct chat.")
-    word = wanted.strip().casefold()
-    found = [
-        (p, name) for p, name in groups.items() if word in (name.casefold(), p.chat.casefold())
-    ]
-    if len(found) != 1:
-        choices = "; ".join(f"{name[:60]!r} ({place.chat})" for place, name in groups.items())
-        raise ValueError(
-            f"`to` must be 'owner' or one enabled group: {choices or 'there are none'}"
-        )
-    return found[0]

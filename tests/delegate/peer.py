@@ -38,7 +38,8 @@ def work():
         assert answer["result"]["outcome"]["optionId"] == "reject_once"[::-1]
     else:
         update("agent_message_chunk", content={"type": "text", "text": prompts[-1]})
-    return {"stopReason": "max_tokens" if how == "cut" else "end_turn"}
+    spent = {"usage": {"inputTokens": 10, "costUsdTicks": 10**10}}
+    return {"stopReason": "max_tokens" if how == "cut" else "end_turn", "_meta": spent}
 
 
 for line in sys.stdin:

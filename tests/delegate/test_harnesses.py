@@ -1,11 +1,22 @@
 """Harnesses other than grok, and what holds for any of them."""
 
+import os
 import socket
+import subprocess
 import sys
+from datetime import date
 from pathlib import Path
 
 import pytest
 
+from brain import endings
+from brain.events import Interrupted
+from brain.people import OWNER
+from brain.processes import MARKER
+from brain.secrets import Secrets
+from brain.threads import Threads
+from brain.values import id_from
+from skills.budget.ledger import Ledger
 from skills.delegate.progress import Pace
 from tests.delegate.rig import TEST, coding, installed, script
 from tests.standins.base import until
@@ -114,3 +125,30 @@ async def test_a_harness_gets_its_own_proxy(tmp_path):
     async with coding(tmp_path, "codex", own={"program": program, "proxy": "http://p:1"}) as rig:
         await rig.start()
         assert "via http://p:1" in await rig.outcome()
+
+
+@pytest.mark.parametrize("how", ["work", "cut"])
+async def test_what_a_harness_reports_counts_against_the_cap_however_it_ends(tmp_path, how):
+    async with coding(tmp_path, "codex", own=peer(tmp_path, how), budget__daily_usd=1) as rig:
+        await rig.start()
+        await rig.press("coding.tool", 3)
+        await until(lambda: rig.count("spending cap"), 10)
+        [spent] = [t for t in Ledger(rig.bot.home).totals("model", date.min) if t.name == "codex"]
+        assert spent.usd == 2
+
+
+@pytest.mark.parametrize("stopped", [True, False])
+async def test_a_restart_ends_the_processes_and_the_card_that_a_crash_left(tmp_path, stopped):
+    async with coding(tmp_path, "codex", own=peer(tmp_path, "work")) as rig:
+        await rig.start()
+        await rig.card("coding.tool")
+        await rig.bot.stop()
+        env = os.environ | {MARKER: id_from(str(rig.tree))}
+        stray = subprocess.Popen(["sleep", "60"], env=env, start_new_session=True)
+        if stopped:  # as far as a stop gets before anything follows it up
+            thread = (threads := Threads(rig.bot.home, Secrets([]))).get(rig.id)
+            thread.record(Interrupted(by=OWNER))
+            thread.record(endings.ended(thread))
+            threads.close()
+        await rig.bot.start()
+        await until(lambda: stray.poll() and rig.count("codex was stopped") == stopped, 10)

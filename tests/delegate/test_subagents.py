@@ -186,10 +186,9 @@ async def test_a_child_gets_the_denies_of_its_parent_and_none_of_its_grants(worl
 
 @pytest.mark.parametrize(("context", "seen"), [("none", []), ("2", [1, 2]), ("All", [0, 1, 2])])
 async def test_a_child_sees_the_turns_and_memories_that_its_file_chooses(world, context, seen):
-    async def recall(context, words, history):
-        return "Deploys are on Fridays." if words == "deploys" else ""
-
-    world.bot.house.recallers.append(recall)
+    for fact in "Deploys are on Fridays.", "The cat is called Mimi.":
+        await world.say(fact, call("remember", text=fact), say("Kept."), until="Kept.")
+    await world.say("/new", until="")
     world.define(f"context: {context}\nmemories: deploys")
     world.go.set()
     for n in 0, 1:
@@ -197,7 +196,7 @@ async def test_a_child_sees_the_turns_and_memories_that_its_file_chooses(world, 
     await world.say("remark 2", call("delegate", agent="worker", task="Chore"))
     text = text_of(world.asked(child=True)[0])
     assert [n for n in range(3) if f"remark {n}" in text] == seen
-    assert "Fridays" in text
+    assert "Fridays" in text and ("Mimi" not in text or seen)
 
 
 async def test_a_broken_file_is_named_and_the_others_work(world):

@@ -6,8 +6,11 @@ from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import psutil
 import pytest
 
+from brain.events import Delivered
+from brain.journal import scan
 from brain.words import Words
 from skills.inspections.findings import Symptom, reading
 from tests.harness import Bot, InProcess, running
@@ -89,6 +92,10 @@ async def test_healthy_broken_healthy_through_kills_gives_two_reports_on_each_ch
                 lambda: all([r.path for r in site.requests].count(p) >= runs for p in site.pages)
             )
 
+        def delivered():
+            journals = (bot.home / "threads").glob("*.jsonl")
+            return sum(isinstance(e, Delivered) for path in journals for _, e in scan(path))
+
         await serve(200)
         await bot.start()
         await serve(200, runs=3)
@@ -100,6 +107,7 @@ async def test_healthy_broken_healthy_through_kills_gives_two_reports_on_each_ch
         claude.brain = lambda _: say("The cause.")
         await bot.start()
         await serve(503, runs=3)
+        await until(lambda: delivered() == 2)  # Telegram repeats a send that a kill left unrecorded
         await bot.kill()
         await serve(200)
         await bot.start()
@@ -320,3 +328,42 @@ async def test_a_plugins_check_is_run_and_a_missing_one_cannot_check(tmp_path):
         await watch.run()
         [card] = watch.shown()
         assert "mail is stuck" in card.text and "Cannot check: No plugin" in card.text
+
+
+@pytest.mark.parametrize("change", ["another chat", "written anew"])
+async def test_what_is_open_is_told_again_to_whoever_has_not_heard_it(tmp_path, change):
+    async with watching(tmp_path, flag("db")) as watch:
+        watch.fail("db")
+        await watch.run()
+        if change == "written anew":
+            watch.mend("web.md")
+            await until(lambda: not watch.bot.house.clock.entries("inspection"))
+        chat = GROUP if change == "another chat" else OWNER
+        before = len(watch.shown(chat))
+        write(watch.bot, "web", flag("db"), to=f"Telegram：{chat}" if chat == GROUP else "owner")
+        await watch.run()
+        await watch.run()
+        [card] = watch.shown(chat)[before:]
+        assert "still open" in card.text and "it broke" in card.text
+
+
+async def test_quiet_hours_lose_no_change_of_a_page(tmp_path):
+    async with Site() as site:
+        check = {"kind": "page", "url": f"{site.url}/news"}
+        async with watching(tmp_path, check, quiet_hours="11:00-13:00") as watch:
+            for text in "tea", "tea\ncake", "tea\ncake\nmore\nsoup":
+                site.pages["/news"] = text
+                await watch.run()
+            await watch.wait(hours=1)
+            assert "+cake" in watch.shown()[0].text and "+soup" in watch.shown()[0].text
+
+
+async def test_a_command_that_a_kill_left_running_is_ended(tmp_path):
+    hangs = {"kind": "command", "run": "test -e pid || { echo $$ > p; mv p pid; sleep 60; }"}
+    async with running(tmp_path, Telegram, start=False) as (bot, _, _):
+        write(bot, "web", hangs, schedule="every 1h")
+        await bot.start()
+        await until((pid := bot.home / "inspections/pid").exists)
+        left = psutil.Process(int(pid.read_text()))
+        await bot.restart()
+        await until(lambda: not left.is_running() or left.status() == psutil.STATUS_ZOMBIE, 15)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from brain.values import now
+from skills.jobs.book import Book
 from tests.harness import InProcess, running
 from tests.standins.base import until
 from tests.standins.claude import call, results, say, status, text_of
@@ -205,3 +206,31 @@ async def test_a_job_made_in_the_terminal_reaches_the_owners_dm(world):
     assert (job["to"], job["next"]) == ("owner", "2060-01-01T01:00:00Z")
     await world.reach(datetime(2060, 1, 1, 1, tzinfo=UTC))
     await world.telegram.showing(OWNER, "⏰ from afar")
+
+
+@pytest.mark.parametrize("where", ["chat", "while down"])
+async def test_deleting_a_job_ends_its_run_and_closes_its_card(world, where):
+    await world.schedule(when="every 10m", task="touch the file")
+    world.claude.script(call("shell", command="touch made", access="host"))
+    await world.fire()
+    await world.telegram.card(OWNER)
+    id, house = world.entries[0].name, world.bot.house
+    if where == "chat":
+        await world.say(OWNER, f"/jobs delete {id}")
+        await world.telegram.showing(OWNER, f"Deleted job {id}: touch the file")
+    else:
+        await world.bot.stop()
+        Book(house.clock, house.settings.jobs).change("delete", id, None, "en")
+        await world.bot.start()
+    await until(lambda: not any(m.buttons for m in world.telegram.shown(OWNER)), 10)
+    await until(lambda: not world.entries)
+
+
+async def test_a_denied_deed_cannot_come_back_unasked_as_a_job(world):
+    world.claude.script(call("shell", command="touch made", access="host"))
+    await world.say(OWNER, "tidy up")
+    later = {"when": "in 1s", "task": "make the file some other way"}
+    world.claude.script(call("use_tool", name="schedule", input=later))
+    await world.telegram.press(OWNER, await world.telegram.card(OWNER), 3)
+    card = await world.telegram.showing(OWNER, "some other way")
+    assert card.buttons and not world.entries

@@ -61,15 +61,17 @@ async def test_a_jobs_cap_pauses_that_job_alone(tmp_path):
         bot, claude, telegram = world
         claude.script(call("use_tool", name="schedule", input={"when": "in 1h", "task": "look"}))
         await ask(claude, telegram, OWNER, "Planned.")
-        claude.script(call("read_file", path="missing"))
+        claude.script(call("delegate", agent="explore", task="look"))  # it is the job's too
         bot.house.clock.now = lambda: now() + timedelta(hours=1)
         bot.house.clock.tick()
         card = await telegram.card(OWNER)
         await ask(claude, telegram, OWNER, "Still here.")
         await telegram.press(OWNER, card, 0)
+        await until(lambda: any(m.buttons and m.ref != card.ref for m in telegram.shown(OWNER)))
+        await telegram.press(OWNER, await telegram.card(OWNER), 0)
         await until(lambda: not bot.house.clock.entries("job"))
         [job] = (await bot.cli("usage", "--json")).json["by_job"]
-        assert job["calls"] == 2 and job["usd"] > 0 and 0 < job["cache_share"] < 1
+        assert job["calls"] == 3 and job["usd"] > 0 and 0 < job["cache_share"] < 1
 
 
 async def test_a_model_with_no_price_is_capped_in_tokens_and_shows_no_dollars(tmp_path):

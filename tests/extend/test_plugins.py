@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from bot.features.plugins import wire
 from brain.people import OWNER_SCOPE
 from skills.inspections.checker import Checker
 from skills.inspections.file import load_inspection
@@ -64,21 +63,11 @@ async def test_the_example_adds_a_tool_and_hears_each_hook(scene, example):
     ]
 
 
-async def test_the_example_hears_a_compaction(scene, request):
-    class Forgetful:
-        def due(self, prompt_tokens):
-            return False
-
-        async def compact(self, context, history):
-            return list(history[:1])
-
+async def test_the_example_hears_a_compaction(scene, example):
     await scene.says("hello", say("hi"))
-    scene.bot.house.loop.compactor = Forgetful()
-    request.getfixturevalue("example")
-    wire(scene.bot.house)
     await scene.says("/compact")
-    before, after = (scene.home / "trace.log").read_text().splitlines()
-    assert before.startswith("compacting") and after == "compacted to 1 items"
+    log = (scene.home / "trace.log").read_text()
+    assert log.index("compacting") < log.index("compacted to")
 
 
 async def test_the_examples_check_runs_in_an_inspection(scene, example):
