@@ -15,7 +15,9 @@ from bot.house import House
 from bot.platforms import Platforms
 from bot.settings import Settings
 from brain.events import Outcome, Signal, TurnEnded
+from brain.ops import Publish
 from brain.people import OWNER_SCOPE, TERMINAL
+from brain.posts import Post
 from brain.secrets import Secrets
 from brain.thread import Thread
 from brain.words import Language, Words
@@ -48,6 +50,12 @@ class Session:
         if isinstance(signal, TurnEnded) and thread.state.opened.agent.name == "main":
             self.outcome = signal.outcome
 
+    async def show_open_cards(self) -> None:
+        """An earlier process showed them, on a screen that may be long gone."""
+        asked = (work.card for work in self.thread.state.asks if not work.parked)
+        if posts := tuple(Post(content=card) for card in asked if card):
+            await self.house.hub.submit(self.thread, Publish(posts=posts))
+
     async def say(self, line: str) -> None:
         numbers = {str(n): token for n, token in enumerate(self.terminal.buttons, 1)}
         if token := numbers.get(line.strip()):
@@ -75,7 +83,7 @@ class Session:
     async def converse(self, until_unblocked: bool = False) -> None:
         while not until_unblocked or self.blocked:
             await self.terminal.close()
-            if (line := await _read_line()) is None:
+            if (line := await read_line()) is None:
                 return
             await self.say(line)
 
@@ -91,6 +99,8 @@ async def chat(
     session = Session(house, terminal)
     house.threads.watchers.append(session.watch)
     async with house.open():
+        if not text:
+            await session.show_open_cards()
         await session.settle()
         if text:
             await session.say(text)
@@ -102,7 +112,7 @@ async def chat(
         return {"thread": session.thread.id, "outcome": outcome, "text": "\n".join(terminal.said)}
 
 
-async def _read_line() -> str | None:
+async def read_line() -> str | None:
     """None at the end of input. The thread is a daemon: nothing can wake a blocked read."""
     loop, read = asyncio.get_running_loop(), asyncio.Queue[str | None]()
 

@@ -74,6 +74,7 @@ class House:
 
         self.blobs = Blobs(home / "threads" / "blobs")
         self.threads = Threads(home, secrets, language)
+        self.threads.serves = self.serves
         key, url = settings.api_key.get_secret_value(), settings.base_url
         self.provider = models(settings.model, key, url, self.blobs, self.warn)
         self.models: dict[str, Model] = dict(self.provider)

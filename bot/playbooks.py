@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from bot.chat import _read_line
+from bot.chat import read_line
 from bot.features import furnish
 from bot.house import House
 from bot.logs import start_logging
@@ -98,7 +98,7 @@ async def attend(home: Path, settings: Settings, run: str, quiet: bool) -> Json:
         await house.settle(thread, stop)
         while house.cards() and sys.stdin.isatty() and not (quiet or stop.is_set()):
             await screen.close()
-            if (line := await _read_line()) is None:
+            if (line := await read_line()) is None:
                 break
             if choice := dict(zip("1234", asks.LABELS, strict=True)).get(line.strip()):
                 asker, card = house.cards()[0]

@@ -37,22 +37,13 @@ class Calls:
             return _finish(thread, first, Result(text=first.refusal, is_error=True))
         if first.stage == "started" and not await self._may_rerun(thread, first):
             return _finish(thread, first, Result(text=UNKNOWN, is_error=True), unknown=True)
-        batch: list[tuple[Work, Ready]] = []
-        for work in thread.state.calls[:AT_ONCE]:
-            if batch and work.stage not in ("new", "approved"):
-                break
-            ready = await self._prepare(thread, work)
-            if isinstance(ready, Result) and not batch:
-                return _finish(thread, work, ready)
-            if isinstance(ready, Result) or (batch and not ready.together):
-                break
-            if await self._cleared(thread, work, ready):
-                batch.append((work, ready))
-            if not (ready.together and batch and batch[-1][0] is work):
-                break
-        async with asyncio.TaskGroup() as group:
-            for work, ready in batch:
-                group.create_task(self._run(thread, work, ready))
+        if isinstance(ready := await self._prepare(thread, first), Result):
+            return _finish(thread, first, ready)
+        if await self._cleared(thread, first, ready):
+            others = await self._beside(thread) if ready.together else []
+            async with asyncio.TaskGroup() as group:
+                for work, its in (first, ready), *others:
+                    group.create_task(self._run(thread, work, its))
         await self._ask_ahead(thread)
 
     async def abandon(self, thread: Thread, work: Work) -> None:
@@ -62,6 +53,20 @@ class Calls:
             tool, _ = self.toolbox.find(work.call, context)
             if tool.abandon:
                 await asyncio.to_thread(tool.abandon, context)
+
+    async def _beside(self, thread: Thread) -> list[tuple[Work, Ready]]:
+        """The calls after the first that may run with it, up to one that may not."""
+        batch = []
+        for work in thread.state.calls[1:AT_ONCE]:
+            if work.stage not in ("new", "approved"):
+                break
+            ready = await self._prepare(thread, work)
+            if isinstance(ready, Result) or not ready.together:
+                break
+            if not await self._cleared(thread, work, ready):
+                break
+            batch.append((work, ready))
+        return batch
 
     async def _may_rerun(self, thread: Thread, work: Work) -> bool:
         await self.abandon(thread, work)

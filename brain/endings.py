@@ -80,8 +80,10 @@ def limited(thread: Thread, why: Words) -> TurnEnded:
 
 
 def _parked(thread: Thread) -> TurnEnded:
+    """Calls that stand before a card wait with it, or its yes would run without them."""
     calls = thread.state.calls
-    parks = tuple(work.id for work in calls if work.stage in ("asking", "approved"))
+    last = max(n for n, work in enumerate(calls) if work.stage in ("asking", "approved"))
+    parks = tuple(work.id for work in calls[: last + 1] if work.stage != "refused")
     items = tuple(
         work.item(Result(text=AWAITING if work.id in parks else work.refusal or BEHIND))
         for work in calls

@@ -7,13 +7,14 @@ from contextlib import suppress
 from functools import partial
 from typing import assert_never
 
-from brain import asks
+from brain import asks, endings
 from brain.context import CHAT, Context
 from brain.events import CompactionAsked, Interrupted, Posted, Received, Rested
 from brain.journal import InUse
 from brain.loop import Loop
 from brain.model import Paused
 from brain.ops import Compact, Interrupt, Message, Op, Press, Publish
+from brain.people import Requester
 from brain.posts import Card
 from brain.thread import Thread
 from brain.threads import NoThread, Threads
@@ -37,6 +38,11 @@ PressHandler = Callable[[Context, Card, str], Awaitable[Words]]
 
 class Busy(Problem):
     pass
+
+
+def check_may_stop(thread: Thread, person: Requester) -> None:
+    if (turn := thread.state.turn) and person.role == "member" and person.id != turn.requester.id:
+        raise Problem(NOT_YOUR_TURN)
 
 
 class Hub:
@@ -92,7 +98,7 @@ class Hub:
             case Compact():
                 thread.record(CompactionAsked(by=op.by))
             case Interrupt():
-                return None if await self._interrupt(thread, op) else IDLE
+                return await self._interrupt(thread, op)
             case Press():
                 shown = thread.state.cards.get(op.card)
                 if not shown or shown.card.kind == asks.KIND:
@@ -105,21 +111,19 @@ class Hub:
                 assert_never(op)
         return None
 
-    async def _interrupt(self, thread: Thread, op: Interrupt) -> bool:
-        """Stops the thread's turn and its children's. Returns whether there was any."""
-        stopped = False
+    async def _interrupt(self, thread: Thread, op: Interrupt) -> Words | None:
+        """Stops the thread's turn and its children's. A turn that is stopped says so itself."""
         if turn := thread.state.turn:
-            if op.by.role == "member" and op.by.id != turn.requester.id:
-                raise Problem(NOT_YOUR_TURN)
+            check_may_stop(thread, op.by)
             thread.record(Interrupted(key=op.key, by=op.by))
             if thread.task and not thread.task.cancelling():
                 thread.task.cancel()
-            stopped = True
+        notice = IDLE
         for row in self.threads.index.children(thread.id):
-            if row.busy:
-                with suppress(Problem):
-                    stopped |= await self.submit(self.threads.get(row.id), op) is None
-        return stopped
+            with suppress(Problem):
+                if row.busy and await self.submit(self.threads.get(row.id), op) != IDLE:
+                    notice = endings.STOPPED
+        return None if turn else notice
 
     async def _report(self, child: Thread, outcome: Message) -> None:
         opened = child.state.opened

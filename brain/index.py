@@ -1,5 +1,6 @@
 """What is known about threads without opening them. All of it is rebuilt from the journals."""
 
+import sqlite3
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -65,7 +66,14 @@ class OpenAsk(Frozen):
 
 class Index:
     def __init__(self, path: Path) -> None:
-        self._db = open_database(path, migrations, durable=False)
+        try:
+            self._db = open_database(path, migrations, durable=False)
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+                raise
+            for file in path.parent.glob(f"{path.name}*"):
+                file.unlink()
+            self._db = open_database(path, migrations, durable=False)
 
     def save(self, state: State, size: int) -> None:
         opened, agent = state.opened, state.opened.agent

@@ -72,10 +72,7 @@ class Loop:
             except Exception as error:
                 if isinstance(error, Paused) or move not in ("step", "call"):
                     raise
-                if not isinstance(error, Problem):
-                    log.exception("a turn of thread %s failed", thread.id)
-                words = error.words if isinstance(error, Problem) else BUG.format(name=repr(error))
-                thread.record(endings.failed(thread, words))
+                thread.record(endings.failed(thread, _explain(thread, error)))
 
     def _start(self, thread: Thread) -> None:
         if resumed := thread.state.answered:
@@ -148,16 +145,16 @@ class Loop:
 
     async def _compact(self, thread: Thread, requester: Requester) -> None:
         state = thread.state
-        history, notice = list(state.history), COMPACTED if state.compaction_for else None
+        history = list(state.history)
         try:
             if self.compactor:
                 history = await self.compactor.compact(thread.context(requester), history)
         except Paused:
             raise
-        except Problem as problem:
-            warning = thread.notice(NOT_COMPACTED.format(why=problem.words))
+        except Exception as error:  # noqa: BLE001 - the chat goes on, uncompacted
+            warning = thread.notice(NOT_COMPACTED.format(why=_explain(thread, error)))
             return thread.record(Compacted(history=None, posts=(warning,)))
-        posts = (thread.notice(notice),) if notice else ()
+        posts = (thread.notice(COMPACTED),) if state.compaction_for else ()
         thread.record(Compacted(history=tuple(history), posts=posts))
 
     async def _end(self, thread: Thread) -> None:
@@ -165,3 +162,10 @@ class Loop:
             if work.stage == "started":
                 await self.calls.abandon(thread, work)
         thread.record(endings.ended(thread))
+
+
+def _explain(thread: Thread, error: Exception) -> Words:
+    if isinstance(error, Problem):
+        return error.words
+    log.error("a turn of thread %s failed", thread.id, exc_info=error)
+    return BUG.format(name=type(error).__name__)

@@ -57,7 +57,9 @@ class Threads:
         self.folder = home / "threads"
         self.folder.mkdir(parents=True, exist_ok=True)
         self.index = Index(self.folder / "index.db")
-        self.watchers: list[Watcher] = []
+        self.watchers: list[Watcher] = [self._keep_index]
+        # To open a thread is to lock it, so those in another process's chats are left alone.
+        self.serves: Callable[[str], bool] = lambda chat: True
         self.warn: Callable[[Words], None] = lambda words: log.warning("%s", words.en)
         self._home, self._secrets, self._language = home, secrets, language
         self._open: WeakValueDictionary[str, Thread] = WeakValueDictionary()
@@ -98,6 +100,7 @@ class Threads:
             try:
                 if (thread := self.get(id)).state.entered:
                     return thread
+                self.index.save(thread.state, thread.journal.size)  # it had missed an event
             except NoThread:
                 self.index.drop(id)
         return self.start(place, scope)
@@ -218,17 +221,18 @@ class Threads:
         self.index.save(state, journal.size)
         return thread
 
-    def _watch(self, thread: Thread, signal: Signal) -> None:
+    def _keep_index(self, thread: Thread, signal: Signal) -> None:
+        if isinstance(signal, Drafted | Rested):
+            return
         state = thread.state
-        if not isinstance(signal, Drafted | Rested):
-            listed = isinstance(
-                signal, Switched | Received | Judged | Answered | Posted | TurnEnded
-            )
-            if listed or state.settled:
-                self.index.save(state, thread.journal.size)
-            if signal.seq % SNAPSHOT_EVERY == 0:
-                thread.journal.sync()  # a snapshot must never be ahead of its journal
-                self.index.save_snapshot(state, thread.journal.size)
+        listed = isinstance(signal, Switched | Received | Judged | Answered | Posted | TurnEnded)
+        if listed or state.settled:
+            self.index.save(state, thread.journal.size)
+        if signal.seq % SNAPSHOT_EVERY == 0:
+            thread.journal.sync()  # a snapshot must never be ahead of its journal
+            self.index.save_snapshot(state, thread.journal.size)
+
+    def _watch(self, thread: Thread, signal: Signal) -> None:
         for watcher in self.watchers:
             try:
                 watcher(thread, signal)

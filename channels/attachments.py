@@ -63,8 +63,7 @@ class Unpacker:
                 path = await _save(platform, attachment, workspace, name)
                 texts.append(f"[{attachment.kind} saved as {path.relative_to(workspace)}]")
                 if attachment.kind == "image" or path.suffix.lower() in PICTURES:
-                    picture = await asyncio.to_thread(shrink, path.read_bytes())
-                    images.append(self.blobs.put(*picture))
+                    images.append(await asyncio.to_thread(self._keep_picture, path))
                 elif attachment.kind == "voice":
                     heard = await self.transcribe(path)
                     if message.excerpts or message.quotes:  # it may be someone else's voice
@@ -76,6 +75,9 @@ class Unpacker:
             except (Problem, RetryLater) as error:
                 texts.append(f"[{name} could not be read; tell the person why: {error}]")
         return "\n".join(filter(None, words)), "\n".join(texts), tuple(images)
+
+    def _keep_picture(self, path: Path) -> str:
+        return self.blobs.put(*shrink(path.read_bytes()))
 
 
 async def _save(platform: Platform, attachment: Attachment, workspace: Path, name: str) -> Path:

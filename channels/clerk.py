@@ -128,7 +128,8 @@ class Clerk:
             return False
         choice, reason = given
         asks = answers.open_asks(self.hub.threads, thread.place, person)
-        if not (ask := answers.meant_by(message, thread, asks, choice == "deny")):
+        aside = self.roster.last_aside(thread.place)
+        if not (ask := answers.meant_by(message, thread, asks, choice == "deny", aside)):
             return False
         press = Press(card=ask.card, button=choice, by=person, reason=reason, key=key_of(message))
         await self.hub.submit(ask.thread, press)

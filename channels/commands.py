@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
+from functools import partial
 
 from brain.audit import audit
 from brain.commands import Command, Status
 from brain.context import Context
 from brain.events import ModelChosen
-from brain.hub import Hub
+from brain.hub import Hub, check_may_stop
 from brain.ops import Compact, Interrupt, Press
 from brain.people import OWNER_SCOPE
 from brain.thread import Thread
@@ -191,15 +192,14 @@ class Conversation:
     async def _resume(self, context: Context, id: str) -> Words | str:
         if not id:
             return await self._threads(context, "")
-        return await self._switch(
-            context, self.hub.threads.resume(id, context.place, context.scope)
-        )
+        resume = partial(self.hub.threads.resume, id.lower(), context.place, context.scope)
+        return await self._switch(context, resume)
 
     async def _fork(self, context: Context, arguments: str) -> Words:
         words = arguments.split()
         turn = int(words.pop()) if words and words[-1].isdecimal() and len(words[-1]) < 8 else None
         id = words[0] if words else context.thread
-        fork = self.hub.threads.fork(id, context.place, context.scope, turn)
+        fork = partial(self.hub.threads.fork, id.lower(), context.place, context.scope, turn)
         return await self._switch(context, fork)
 
     async def _audit(self, context: Context, _: str) -> Words | str:
@@ -217,17 +217,19 @@ class Conversation:
         return answers.open_asks(self.hub.threads, context.place, context.requester)
 
     def _named(self, context: Context, arguments: str, denies: bool) -> tuple[answers.Ask, str]:
-        asks, (id, _, rest) = self._asks(context), arguments.partition(" ")
+        asks, (id, rest, *_) = self._asks(context), (*arguments.split(maxsplit=1), "", "")
         if re.fullmatch(r"[0-9a-f]{6}", id := id.lower()):
             if not (ask := next((ask for ask in asks if ask.card == id), None)):
                 raise Problem(NO_SUCH_ASK.format(id=id))
-            return ask, rest.strip()
+            return ask, rest
         if not asks:
             raise Problem(NO_ASKS)
-        return answers.only(asks, denies), arguments
+        return answers.only(asks, context.place, denies), arguments
 
-    async def _switch(self, context: Context, to: Thread) -> Words:
-        if to.id != context.thread:
+    async def _switch(self, context: Context, switch: Callable[[], Thread]) -> Words:
+        if (thread := self._thread(context)).task:
+            check_may_stop(thread, context.requester)
+        if (to := switch()) is not thread:
             await self._stop_running(context)
         return describe(to)
 

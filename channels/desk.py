@@ -40,7 +40,8 @@ class Desk:
                 self._start(lane)
 
     def accept(self, messages: Sequence[Incoming]) -> None:
-        for message in self._inbox.add(filter(None, map(self._roster.admit, messages))):
+        new = filter(self._inbox.lacks, messages)  # a repeat must not enable its group again
+        for message in self._inbox.add(filter(None, map(self._roster.admit, new))):
             self._start(message.place.key)
 
     async def press(self, place: Place, sender: Sender, token: str) -> str:

@@ -15,7 +15,7 @@ from brain.posts import Plain, Post
 from brain.sqlite import Database
 from brain.thread import Thread
 from brain.threads import Threads
-from brain.values import now
+from brain.values import id_from, now
 from brain.words import Language, Problem, Words
 from channels.platform import Platform, RetryLater
 from channels.roster import Roster
@@ -60,21 +60,21 @@ class OwnerLine:
     @property
     def notices(self) -> Thread:
         """A thread with no model, whose posts go to the owner's preferred direct chat."""
-        id = "notices-" + ("terminal" if "terminal" in self.channels else "chat")
+        id = "notices-" + next((c for c in self.channels if c in ("terminal", "playbook")), "chat")
         return self.threads.start(OWNER_DM, OWNER_SCOPE, Agent(name="notices"), id)
 
     def warn(self, words: Words) -> None:
         """Never raises: it is called where something has already gone wrong."""
         try:
-            since = time.time() - DAY_SECONDS
+            since, text = time.time() - DAY_SECONDS, id_from(words.en)  # it may hold a secret
             said = "select 1 from warnings where text = ? and at > ?"
-            if self.db.execute(said, [words.en, since]).fetchone():
+            if self.db.execute(said, [text, since]).fetchone():
                 return
             log.warning("%s", words.en)
             post = Post(content=Plain(text=f"⚠️ {words[self.language]}"))
             self.notices.record(Posted(posts=(post,)))
             self.db.execute("delete from warnings where at <= ?", [since])
-            self.db.execute("replace into warnings values (?,?)", [words.en, time.time()])
+            self.db.execute("replace into warnings values (?,?)", [text, time.time()])
         except Exception:
             log.exception("the owner could not be told: %s", words.en)
 

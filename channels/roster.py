@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
 from brain.people import Place, Requester, Role
 from brain.sqlite import Database
@@ -85,6 +86,14 @@ class Roster:
         """Returns False where the settings list the group, and so keep it enabled."""
         self._db.execute("update chats set enabled = 0 where address = ?", [place.chat])
         return not self.knows(place)
+
+    def note_aside(self, place: Place) -> None:
+        """Something from outside its conversation, such as a reminder, was just said there."""
+        self._db.execute("replace into asides values (?,?)", [place.key, time.time()])
+
+    def last_aside(self, place: Place) -> datetime | None:
+        row = self._db.execute("select at from asides where place = ?", [place.key]).fetchone()
+        return datetime.fromtimestamp(row[0], UTC) if row else None
 
     def owner_dms(self) -> list[Place]:
         """The direct chats that the owner has written in, the latest first."""

@@ -25,7 +25,8 @@ def create(db: Database) -> None:
             address text primary key, is_group integer, title text, user text, enabled integer,
             seen real, moved_to text
         );
-        create table warnings (text text primary key, at real);
+        create table asides (place text primary key, at real);
+        create table warnings (text text primary key, at real);  -- a hash of it
     """)
 
 
@@ -56,6 +57,10 @@ class Inbox:
                 "delete from inbox where at < ? and message is null", [at - REMEMBER_SECONDS]
             )
         return new
+
+    def lacks(self, message: Incoming) -> bool:
+        query = "select 1 from inbox where key = ?"
+        return not self._db.execute(query, [key_of(message)]).fetchone()
 
     def lanes(self) -> list[str]:
         query = "select distinct lane from inbox where message is not null"

@@ -33,6 +33,7 @@ AUDIENCE = Audience(owners=("owner",))
 COLOURS = {"info": "blue", "success": "green", "warning": "yellow", "danger": "red"}
 SAVED = Words("File: {path}", "文件：{path}")
 
+_ABOUT_CARDS = re.compile(r"\s*/(?:approve|deny|pending|status|help)\b", re.I)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -53,6 +54,8 @@ class Terminal:
         return Sender(id="owner", name=getpass.getuser(), language=self.language)
 
     def typed(self, text: str) -> Incoming:
+        if not _ABOUT_CARDS.match(text):  # the talk has moved on, and a "1" may now mean anything
+            self._offered, self.buttons = {}, []
         id = new_id()
         return Incoming(
             key=id, place=TERMINAL, sender=self.sender, ref=id, sent_at=now(), text=text

@@ -39,4 +39,6 @@ def answer(text: str) -> tuple[Choice, str] | None:
 
 
 def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text[:100]).casefold().strip().rstrip(".!。").strip()
+    if len(text := text.strip()) > 100:  # none of our words, and not worth normalising
+        return ""
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".!。").strip()

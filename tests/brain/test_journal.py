@@ -1,12 +1,14 @@
 import json
 import resource
 import signal
+import sqlite3
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from brain.events import Delivered, Posted, Received
+from brain.events import Delivered, Posted, Received, Switched
 from brain.journal import InUse
 from brain.ops import Message
 from brain.people import OWNER_SCOPE
@@ -177,3 +179,23 @@ def test_any_damage_opens_and_stays_readable(tmp_path_factory, edits):
     assert waiting(opened(home, warnings).get("t"))[-1] == "after"
     assert not warnings
     assert all(json.loads(line) for line in path.read_bytes().split(b"\n") if line.strip())
+
+
+def test_a_damaged_index_is_rebuilt(tmp_path):
+    written(tmp_path, "one")
+    for file in tmp_path.glob("threads/index.db*"):
+        file.unlink()
+    (tmp_path / "threads" / "index.db").write_bytes(b"not a database" * 100)
+    assert [waiting(t) for t in opened(tmp_path).unfinished(lambda chat: True)] == [["one"]]
+
+
+def test_an_index_that_cannot_be_written_hides_no_event_and_spins_no_loop(tmp_path):
+    threads, seen = opened(tmp_path), []
+    threads.watchers.append(lambda thread, signal: seen.append(signal.type))
+    thread = threads.current(DM, OWNER_SCOPE)
+    with closing(sqlite3.connect(threads.folder / "index.db")) as other:
+        other.execute("alter table asks rename to gone")
+        thread.record(Switched(current=False))
+        assert seen == ["switched"]
+        other.execute("alter table gone rename to asks")
+    assert threads.current(DM, OWNER_SCOPE) is not thread

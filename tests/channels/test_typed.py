@@ -23,6 +23,7 @@ from channels.platform import CARD_CHARS
         ("no problem", None),
         ("yes, but only the logs", None),
         ("yes?", None),
+        ("yes" + " " * 200 + "but only the logs", None),
         ("不错", None),
         ("", None),
     ],

@@ -6,7 +6,7 @@ import os
 import pty
 import re
 
-from tests.harness import GUANJIA, Bot, running
+from tests.harness import GUANJIA, Bot, InProcess, running
 from tests.standins.base import until
 from tests.standins.claude import call, say, status, text_of
 from tests.standins.telegram import Telegram
@@ -72,3 +72,22 @@ async def test_o1_the_owner_pairs_and_a_broken_config_falls_back_to_the_last_goo
         assert "(owner)" in text_of(claude.requests[0])
         assert not telegram.shown(telegram.dm(telegram.STRANGER))
         assert config.read_text().endswith(",}")
+
+
+async def test_a_number_answers_only_the_card_just_shown(tmp_path):
+    async with running(tmp_path) as (bot, claude):
+        a, b = (call("shell", command=f"touch {name}") for name in "ab")
+        claude.script(a, say("Option 1 or 2?"), b, say("made b"))
+        done = await bot.cli("chat", input="make a\nwait, what else is there\n1\n/status\n1\n")
+        assert "made b" in done.out
+        assert [path.name for path in bot.workspace.glob("[ab]")] == ["b"]
+
+
+async def test_the_terminal_and_the_channels_leave_each_others_threads_alone(tmp_path):
+    async with running(tmp_path, Telegram, kind=InProcess) as (bot, claude, telegram):
+        claude.script(call("shell", command="touch a"), say("made a"))
+        assert (await bot.cli("chat", "please make a")).status == 3
+        telegram.say(telegram.OWNER, "/pending")
+        await until(lambda: telegram.shown(telegram.dm(telegram.OWNER)))
+        done = await asyncio.wait_for(bot.cli("chat", input="1\n"), 25)
+        assert "touch a" in done.out and "made a" in done.out

@@ -1,11 +1,21 @@
 """The loop and its approvals, seen from one direct chat."""
 
+import asyncio
 import json
 import re
+import resource
 
 import psutil
 import pytest
 
+from brain.context import Agent
+from brain.events import Posted
+from brain.ops import Message
+from brain.people import OWNER, OWNER_SCOPE, Place
+from brain.posts import Plain, Post
+from brain.values import now
+from brain.words import Words
+from channels.platform import Incoming, Sender
 from tests.harness import InProcess, running
 from tests.standins import claude as model
 from tests.standins.base import until
@@ -229,7 +239,7 @@ async def test_l6_silence_ends_in_a_plain_error_and_keeps_progress(owner):
         ([model.refusal()], "declined"),
         ([model.silence()], "nothing to add"),
         ([model.pause_turn(), say("found")], "found"),
-        ([model.status(529), model.cut(), model.clean_close(), say("at last")], "at last"),
+        ([model.clean_close(), model.status(529), model.cut(), say("at last")], "at last"),
         ([model.status(401)], "key"),
         ([call("no_such_tool"), call("shell"), say("recovered")], "recovered"),
         ([say("<think>private</think>public")], "public"),
@@ -445,3 +455,122 @@ async def test_the_queue_is_bounded_and_says_so(owner):
     for number in range(201):
         owner.says(f"more {number}")
     await owner.sees("200 messages are already waiting")
+
+
+async def test_a2_parking_skips_no_call_that_stands_between_two_cards(owner):
+    owner.allows("touch d/b")
+    owner.says("go", calls(shell("mkdir d"), touch("d/b"), shell("mv d/b c")))
+    first, second = await owner.cards(2)
+    owner.says("an aside", say("noted"), say("finished"))
+    await owner.sees("noted")
+    for card in second, first:
+        await owner.presses(ONCE, card)
+    await owner.sees("finished")
+    assert owner.made == ["c", "d"]
+
+
+@pytest.mark.parametrize("between", ["/new", "a reminder"])
+async def test_an_ok_to_something_else_approves_nothing(owner, between):
+    owner.says("make it", touch("a"))
+    await owner.cards(1)
+    if between == "/new":
+        owner.says(between)
+        await owner.sees("new conversation")
+    else:
+        place = Place(chat=f"telegram:{owner.dm}")
+        job = owner.bot.house.threads.start(place, OWNER_SCOPE, Agent(name="job"))
+        job.record(Posted(posts=(Post(content=Plain(text="Take your pills.")),)))
+    await owner.bot.quiet()
+    await owner.bot.restart()
+    owner.says("ok", say("heard"))
+    await owner.sees("heard")
+    assert not owner.made
+
+
+async def test_a_card_that_has_not_been_shown_here_is_approved_only_by_its_id(owner):
+    owner.chat.fail("sendMessage", 429, retry_after=1)
+    owner.says("make it", touch("a"))
+    await until(owner.bot.house.threads.index.asks)
+    owner.says("ok", say("heard"))
+    await owner.sees("heard")
+    await owner.presses(DENY)
+    await owner.bot.quiet()
+    assert not owner.made
+    owner.claude.script(touch("b"), say("finished"))
+    owner.chat.say(owner.chat.MEMBER, "make it", chat=owner.chat.GROUP)
+    await owner.chat.card(owner.chat.GROUP)
+    owner.says("/approve")
+    named = re.search(r"/approve \w+", (await owner.sees("touch b")).text)[0]
+    assert not list(owner.bot.home.glob("workspaces/*/b"))
+    owner.says(f"{named}\u3000同意")
+    await owner.chat.showing(owner.chat.GROUP, "finished")
+
+
+async def test_a_member_cannot_switch_away_from_someone_elses_turn(owner):
+    chat, index = owner.chat, owner.bot.house.threads.index
+    owner.says("hello", say("one"), model.stall(), chat=chat.GROUP)
+    await chat.showing(chat.GROUP, "one")
+    owner.says("think long", chat=chat.GROUP)
+    await until(lambda: len(owner.claude.requests) == 2)
+    chat.say(chat.MEMBER, "/fork", chat=chat.GROUP)
+    await chat.showing(chat.GROUP, "someone else")
+    assert [bool(row.entered) for row in index.recent() if row.agent == "main"] == [True]
+
+
+async def test_stop_answers_when_only_a_subagent_was_running(owner):
+    owner.says("hello", say("one"), model.stall())
+    await owner.sees("one")
+    house, place = owner.bot.house, Place(chat=f"telegram:{owner.dm}")
+    agent = Agent(name="child", speaks=False, parent=house.threads.current(place, OWNER_SCOPE).id)
+    child = house.threads.start(place, OWNER_SCOPE, agent)
+    await house.hub.submit(child, Message(by=OWNER, words="work"))
+    owner.says("/stop")
+    await owner.sees("Stopped.")
+
+
+async def test_a_compactor_that_breaks_does_not_wedge_the_chat(owner):
+    class Broken:
+        def due(self, prompt_tokens):
+            return False
+
+        async def compact(self, context, history):
+            raise KeyError
+
+    owner.bot.house.loop.compactor = Broken()
+    owner.says("/compact")
+    await owner.sees("Not compacted")
+    owner.says("hello", say("still here"))
+    await owner.sees("still here")
+
+
+async def test_a_full_disk_does_not_make_a_reply_go_again_and_again(owner):
+    owner.says("hello", say("one " * 500))
+    await owner.sees("one")
+    await owner.bot.quiet()
+    thread = owner.bot.house.threads.current(Place(chat=f"telegram:{owner.dm}"), OWNER_SCOPE)
+    thread.record(Posted(posts=(Post(content=Plain(text="two")),)))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (thread.journal.size, limits[1]))
+    try:
+        await owner.sees("two")
+        await asyncio.sleep(0.8)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    await owner.bot.quiet()
+    assert [message.text for message in owner.chat.shown(owner.dm)][1:] == ["two"]
+
+
+async def test_a_message_that_comes_again_does_not_enable_a_group_again(owner):
+    house, group = owner.bot.house, Place(chat=f"telegram:{owner.chat.OTHER_GROUP}", group=True)
+    sender = Sender(id=owner.chat.OWNER, name="Owner")
+    message = Incoming(key="k", place=group, sender=sender, ref="", sent_at=now(), text="/disable")
+    for _ in range(2):
+        house.desk.accept([message])
+        await owner.bot.quiet()
+        assert not house.roster.knows(group)
+
+
+async def test_a7_a_warning_keeps_no_key(owner):
+    owner.bot.house.warn(Words(f"refused {model.KEY}", ""))
+    await owner.sees("refused [secret]")
+    assert model.KEY not in owner.bot.stored()
