@@ -3,8 +3,10 @@
 import asyncio
 import signal
 import sys
+import termios
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +25,7 @@ from brain.thread import Thread
 from brain.words import Language, Words
 from channels.terminal import AUDIENCE, Terminal
 
+END_PASTE_MODE = "\x1b[?2004l"
 GREETING = Words(
     "guanjia. /help lists commands, Ctrl-C stops a turn, Ctrl-D leaves.",
     "管家在此。/help 查看命令，Ctrl-C 停止当前任务，Ctrl-D 退出。",
@@ -42,9 +45,13 @@ class Session:
     @property
     def blocked(self) -> bool:
         """Whether this conversation, or an agent of it, waits for the owner."""
-        busy = {row.id for row in self.house.threads.index.children(self.thread.id)}
-        waiting = any(ask.thread in busy for ask in self.house.threads.index.asks())
-        return waiting or self.thread.state.turn is not None
+        return self._agent_asks or self.thread.state.turn is not None
+
+    @property
+    def _agent_asks(self) -> bool:
+        index = self.house.threads.index
+        agents = {row.id for row in index.children(self.thread.id)}
+        return any(ask.thread in agents for ask in index.asks())
 
     def watch(self, thread: Thread, signal: Signal) -> None:
         if isinstance(signal, TurnEnded) and thread.state.opened.agent.name == "main":
@@ -71,7 +78,8 @@ class Session:
         loop.add_signal_handler(signal.SIGINT, interrupted.set)
         try:
             while house.desk.tasks or house.courier.tasks or house.hub.running:
-                if house.hub.running and self.terminal.buttons and not house.desk.tasks:
+                asking = self.terminal.buttons and not house.desk.tasks and self._agent_asks
+                if house.hub.running and asking:
                     break  # an agent asks while its parent waits for it
                 with suppress(TimeoutError):
                     await asyncio.wait_for(interrupted.wait(), 0.005)
@@ -123,5 +131,22 @@ async def read_line() -> str | None:
         loop.call_soon_threadsafe(read.put_nowait, line)
 
     loop.add_signal_handler(signal.SIGINT, read.put_nowait, None)
-    threading.Thread(target=ask, daemon=True).start()
-    return await read.get()
+    with _editing() if sys.stdin.isatty() else nullcontext():
+        threading.Thread(target=ask, daemon=True).start()
+        return await read.get()
+
+
+@contextmanager
+def _editing() -> Iterator[None]:
+    """Line editing, in which a paste is one message. Ctrl-C leaves readline no time to tidy up."""
+    modes = termios.tcgetattr(sys.stdin)
+    with suppress(ImportError):
+        import readline
+
+        readline.parse_and_bind("set enable-bracketed-paste on")
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, modes)
+        if sys.stdout.isatty():
+            print(END_PASTE_MODE, end="", flush=True)

@@ -246,6 +246,7 @@ def _end(state: State, event: e.TurnEnded) -> None:
             del state.work[work.id]
     turn, state.turn, opened = state.turn, None, state.opened
     state.turns += 1
+    state.ended = event.model_copy(update={"items": (), "posts": ()})
     if not turn:
         return
     state.inbox.pop(turn.message, None)  # if it ended before the model heard it

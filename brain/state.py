@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from brain.events import Judged, Opened
+from brain.events import Judged, Opened, TurnEnded
 from brain.fence import disarm
 from brain.gate import Action, Grant
 from brain.items import Call, Item, Returned, Said
@@ -121,6 +121,7 @@ class State(_Part):
     inbox: dict[str, tuple[int, Message]] = {}  # by key, with the seq of its arrival
     turn: Turn | None = None
     turns: int = 0
+    ended: TurnEnded | None = None  # the last turn's, without its items and posts
     work: dict[str, Work] = {}
     unreported: list[Message] = []
 

@@ -1,6 +1,7 @@
 """Text for people, written in both languages beside the code that says it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
@@ -35,6 +36,13 @@ class Problem(Exception):
     def __init__(self, words: Words) -> None:
         super().__init__(words.en)
         self.words = words
+
+
+def joined(lines: Iterable[Words]) -> Words | None:
+    """One to a line, or None if there are none."""
+    found = list(lines)
+    whole = Words("\n".join(w.en for w in found), "\n".join(w.zh for w in found))
+    return whole if found else None
 
 
 def language_of(text: str) -> Language | None:

@@ -28,6 +28,10 @@ class Roster:
         code = "".join(secrets.choice(CODE_LETTERS) for _ in range(8))
         return self._codes.setdefault(channel, code)
 
+    def unpair(self, channel: str) -> None:
+        """For a new app, under which the same person may have another id."""
+        self._db.execute("delete from owners where channel = ?", [channel])
+
     def admit(self, message: Incoming) -> Incoming | None:
         """The message as it is to be stored, or None for a stranger's, of which nothing is kept."""
         place, user = message.place, message.sender.id

@@ -36,9 +36,6 @@ def chat(
     from bot.settings import NO_KEY, BadSettings
     from bot.startup import started
 
-    if sys.stdin.isatty():
-        import readline  # noqa: F401 - importing it gives input() editing and history
-
     home, settings = setting_up()
     if not settings.has_model:
         raise BadSettings(NO_KEY)

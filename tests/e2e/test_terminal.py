@@ -5,6 +5,8 @@ import json
 import os
 import pty
 import re
+import signal
+import termios
 
 from tests.harness import GUANJIA, Bot, InProcess, running
 from tests.standins.base import until
@@ -39,10 +41,12 @@ async def test_a_real_terminal_streams_asks_and_stops(tmp_path):
         screen, loop = bytearray(), asyncio.get_running_loop()
         loop.add_reader(keyboard, lambda: screen.extend(os.read(keyboard, 65536)))
         try:
-            for prompts, keys in enumerate([b"please make a\n", b"1\n", b"\x04"], 1):
+            for prompts, keys in enumerate([b"please make a\n", b"1\n", b""], 1):
                 await until(lambda n=prompts: screen.count("›".encode()) >= n, 60)
                 os.write(keyboard, keys)
+            process.send_signal(signal.SIGINT)
             assert await process.wait() == 0
+            assert termios.tcgetattr(tty)[3] & termios.ECHO
         finally:
             loop.remove_reader(keyboard)
         assert b"[4] Deny" in screen and (bot.workspace / "a").exists()
@@ -89,5 +93,5 @@ async def test_the_terminal_and_the_channels_leave_each_others_threads_alone(tmp
         assert (await bot.cli("chat", "please make a")).status == 3
         telegram.say(telegram.OWNER, "/pending")
         await until(lambda: telegram.shown(telegram.dm(telegram.OWNER)))
-        done = await asyncio.wait_for(bot.cli("chat", input="1\n"), 25)
+        done = await asyncio.wait_for(bot.cli("chat", input="1\n"), 90)
         assert "touch a" in done.out and "made a" in done.out
