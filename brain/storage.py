@@ -37,9 +37,13 @@ def read_text(path: Path) -> str:
 def write_atomically(path: Path, data: str | bytes, mode: int | None = None) -> None:
     """Without a mode, a file that is replaced keeps its own."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_save(str(path), file_perms=mode, part_file=f".{new_id()}.part") as file:
-        assert file
-        file.write(data.encode() if isinstance(data, str) else data)
+    part = path.with_name(f".{new_id()}.part")
+    try:
+        with atomic_save(str(path), file_perms=mode, part_file=part.name) as file:
+            assert file
+            file.write(data.encode() if isinstance(data, str) else data)
+    finally:
+        part.unlink(missing_ok=True)  # boltons leaves it when the flush fails, as on a full disk
     sync_folder(path.parent)
 
 

@@ -14,6 +14,7 @@ from brain.ops import Message
 from brain.people import OWNER_SCOPE
 from brain.posts import Plain, Post
 from brain.secrets import Secrets
+from brain.storage import write_atomically
 from brain.threads import SNAPSHOT_EVERY, NoThread, Threads
 from brain.words import Problem
 from tests.support import DM, OWNER
@@ -199,3 +200,15 @@ def test_an_index_that_cannot_be_written_hides_no_event_and_spins_no_loop(tmp_pa
         assert seen == ["switched"]
         other.execute("alter table gone rename to asks")
     assert threads.current(DM, OWNER_SCOPE) is not thread
+
+
+def test_a_write_that_finds_no_room_leaves_only_the_old_file(tmp_path):
+    (path := tmp_path / "a").write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5, limits[1]))
+    try:
+        with pytest.raises(OSError, match="large"):
+            write_atomically(path, "too long to fit")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
