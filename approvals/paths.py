@@ -2,13 +2,19 @@
 
 from pathlib import Path
 
+BULKY = frozenset({".git", ".versions", ".venv", "node_modules", "__pycache__"})  # not searched
+
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
+
+
+def is_env_file(name: str) -> bool:
+    name = name.casefold()
+    return (name == ".env" or name.startswith(".env.")) and not name.endswith(_TEMPLATES)
 
 
 def off_limits(path: Path, home: Path, workspace: Path) -> bool:
     """True for `.env` files, /proc, and all of guanjia's home but this workspace."""
-    name = path.name.casefold()
-    if (name == ".env" or name.startswith(".env.")) and not name.endswith(_TEMPLATES):
+    if is_env_file(path.name):
         return True
     if ".." in path.parts or not path.is_absolute() or _under(path, Path("/proc")):
         return True

@@ -1,4 +1,4 @@
-"""What a confined command may read besides its workspace."""
+"""What a confined command may read."""
 
 import os
 import stat
@@ -6,7 +6,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
+
+from approvals.paths import BULKY, is_env_file
 
 PROGRAMS = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"),
@@ -19,6 +22,7 @@ FACTS = (  # about the machine, and about no process
     *("/dev/zero", "/dev/random", "/dev/urandom"),
 )
 LINKED = ("/etc/resolv.conf", "/etc/localtime")  # often links to somewhere else
+MAX_FOLDERS = 500  # searched for .env files in each tree, before each command
 
 
 def python_folder() -> Path:
@@ -26,8 +30,11 @@ def python_folder() -> Path:
     return Path(sys.base_prefix).resolve() / "bin"
 
 
-def readable(home: Path, granted: Iterable[Path]) -> list[str]:
-    """Files and whole trees, none of which holds guanjia's home or a private system file."""
+def readable(home: Path, granted: Iterable[Path], read_only: Path | None) -> list[str]:
+    """Grants for the launcher. None opens guanjia's home or a private system file.
+
+    A command with a `read_only` workspace runs unasked, so it gets no `.env` file either.
+    """
     private = {hole for folder in _roots(CONFIGURATION) for hole in _private(folder)}
     holes = {str(home), *private, *_private_programs()}
     python = [str(python_folder().with_name(part)) for part in ("bin", "lib", "lib64", "include")]
@@ -39,8 +46,20 @@ def readable(home: Path, granted: Iterable[Path]) -> list[str]:
     for folder in granted:
         real = folder.resolve()
         if home not in real.parents and home not in folder.parents:
-            paths += _without(str(real), holes)
-    return paths
+            paths += _without(str(real), holes | (_env_files(real) if read_only else set()))
+    return [*paths, *_without(str(read_only), _env_files(read_only))] if read_only else paths
+
+
+def _env_files(root: Path) -> set[str]:
+    """The nearest first. Only Landlock can leave a file out of a folder that stays listable."""
+    found, folders = set(), [str(root)] if sys.platform == "linux" else []
+    for folder in islice(folders, MAX_FOLDERS):  # which grows meanwhile
+        for entry in _entries(folder):
+            if entry.is_dir():
+                folders += [] if entry.name in BULKY else [entry.path]
+            elif is_env_file(entry.name):
+                found.add(entry.path)
+    return found
 
 
 def _beneath(path: str, folder: str) -> bool:
@@ -57,10 +76,18 @@ def _without(root: str, holes: set[str]) -> Iterator[str]:
     if root in holes:
         return
     if not (inside := {hole for hole in holes if _beneath(hole, root)}):
-        yield root
+        yield f"r{root}"
         return
+    if not any(map(_has_names, inside)):  # the right to list reaches into the holes too
+        yield f"l{root}"
     for entry in _entries(root):
         yield from _without(entry.path, inside)
+
+
+def _has_names(path: str) -> bool:
+    with suppress(OSError), os.scandir(path) as entries:
+        return any(entries)
+    return False
 
 
 def _private(folder: str) -> Iterator[str]:
@@ -79,7 +106,7 @@ def _private(folder: str) -> Iterator[str]:
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
     """Without links: what they lead to is judged where it lies."""
-    with suppress(FileNotFoundError, PermissionError), os.scandir(folder) as entries:
+    with suppress(OSError), os.scandir(folder) as entries:
         return [entry for entry in entries if not entry.is_symlink()]
     return []
 

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ from brain.values import new_id
 from brain.words import Words
 
 Access = Literal["read", "write", "network", "host"]
+
+RETRY_SECONDS = 60  # a full disk or a busy moment must not cost the sandbox for good
 
 ON = Words("Sandbox: on.", "沙箱：已启用。")
 OFF = Words(
@@ -51,10 +54,13 @@ class Sandbox:
     def __init__(self, home: Path) -> None:
         self._home = home.resolve()
         self._probe: asyncio.Task[str] | None = None
+        self._probed_at = 0.0
 
     async def fault(self) -> str:
         """Why there is no sandbox, or nothing. Found on first use, by running a real command."""
-        self._probe = self._probe or asyncio.create_task(self._try_it())
+        failed = self._probe and self._probe.done() and self._probe.result()
+        if not self._probe or (failed and time.monotonic() - self._probed_at >= RETRY_SECONDS):
+            self._probe, self._probed_at = asyncio.create_task(self._try_it()), time.monotonic()
         return await asyncio.shield(self._probe)
 
     async def status(self) -> Words:
@@ -99,23 +105,26 @@ class Sandbox:
         online, workspace = command.access == "network", command.workspace.resolve()
         env = processes.environment((*processes.BASICS, *(processes.NETWORK if online else ())))
         certificates = [Path(env[n]) for n in processes.CERTIFICATES if env.get(n, "")[:1] == "/"]
-        reads = [*readable(self._home, [*command.readable, *certificates]), *map(str, command.lent)]
+        looks = command.access == "read"
+        grants = readable(
+            self._home, [*command.readable, *certificates], workspace if looks else None
+        )
         env |= {
-            "PATH": _search_path(env.get("PATH", os.defpath), reads),
+            "PATH": _search_path(env.get("PATH", os.defpath), grants),
             "HOME": str(scratch),
             "TMPDIR": str(scratch),
             "TAR_OPTIONS": "--no-same-owner",  # even root may not give files away in here
             **command.env,
         }
-        nono = find_spec("nono_py")
-        assert nono and nono.origin
+        nono = find_spec("nono_py")  # for macOS
         launcher = [
-            *(sys.executable, "-I", "-S", "-c", _LAUNCH),
-            *(str(Path(__file__).parents[1]), str(Path(nono.origin).parent)),
+            *(sys.executable, "-I", "-S", "-c", _LAUNCH, str(Path(__file__).parents[1])),
+            str(Path(nono.origin).parent) if nono and nono.origin else "/dev/null",
             *(str(workspace), "network" if online else "offline"),
-            *(f"r{path}" for path in reads),
-            f"{'r' if command.access == 'read' else 'w'}{workspace}",
-            *(f"w{scratch}", "w/dev/null"),
+            *grants,
+            *(f"r{path.resolve()}" for path in command.lent),
+            *([] if looks else [f"w{workspace}"]),
+            *(f"w{scratch.resolve()}", "w/dev/null"),
         ]
         return launcher, env
 
@@ -146,9 +155,9 @@ def _shell(line: str) -> list[str]:
     return [shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/sh", "-c", line]
 
 
-def _search_path(path: str, reads: Sequence[str]) -> str:
+def _search_path(path: str, grants: Sequence[str]) -> str:
     """Our Python first. Folders that cannot be read, such as pyenv's shims, would hide others."""
-    prefixes = tuple(f"{root}/" for root in reads)
+    prefixes = tuple(f"{grant[1:]}/" for grant in grants if grant[0] == "r")
     folders = [str(python_folder()), *filter(os.path.isabs, path.split(":"))]
     usable = (folder for folder in folders if f"{os.path.realpath(folder)}/".startswith(prefixes))
     return ":".join(dict.fromkeys(usable))

@@ -16,7 +16,7 @@ import struct
 
 from approvals.confine import syscalls
 
-_libc = ctypes.CDLL(None, use_errno=True)
+libc = ctypes.CDLL(None, use_errno=True)
 _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 36, 38
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
@@ -24,9 +24,9 @@ _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 
 def fork_under_warden(writable: list[str], network: bool) -> None:
     """Returns only in the child, which has no capabilities and is under the filter."""
-    _call(_libc.prctl, _SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    _call(_libc.prctl, _SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    _call(_libc.capset, struct.pack("Ii", 0x20080522, 0), bytes(24))
+    call(libc.prctl, _SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    call(libc.prctl, _SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    call(libc.capset, struct.pack("Ii", 0x20080522, 0), bytes(24))
     ours, theirs = _socket.socketpair()
     if not (child := os.fork()):
         os.setsid()
@@ -35,7 +35,7 @@ def fork_under_warden(writable: list[str], network: bool) -> None:
         code = ctypes.create_string_buffer(syscalls.program(network))
         header = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
         seccomp = syscalls.numbers()["seccomp"]
-        listener = _call(_libc.syscall, seccomp, 1, syscalls.NEW_LISTENER, header)
+        listener = call(libc.syscall, seccomp, 1, syscalls.NEW_LISTENER, header)
         theirs.sendmsg(
             [b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))]
         )
@@ -68,7 +68,7 @@ def _serve(child: int, listener: int, writable: list[str]) -> int:
 
 def _answer(listener: int, names: dict[int, str], writable: list[str]) -> None:
     request = ctypes.create_string_buffer(80)
-    _call(_libc.ioctl, listener, _RECEIVE, request)
+    call(libc.ioctl, listener, _RECEIVE, request)
     key, pid, _, number, _, _, *arguments = struct.unpack("QIIiIQ6q", request.raw)
     error = flags = 0
     try:
@@ -79,7 +79,7 @@ def _answer(listener: int, names: dict[int, str], writable: list[str]) -> None:
             _change_attribute(pid, names[number], arguments, writable)
     except (OSError, OverflowError, ValueError) as failure:
         error = getattr(failure, "errno", None) or errno.EINVAL
-    _call(_libc.ioctl, listener, _SEND, struct.pack("QqiI", key, 0, -error, flags))
+    call(libc.ioctl, listener, _SEND, struct.pack("QqiI", key, 0, -error, flags))
 
 
 def _check_target(target: int) -> None:
@@ -121,7 +121,7 @@ def _change_attribute(pid: int, name: str, arguments: list[int], writable: list[
             os.truncate(held, values[0])
         else:
             times = _peek(pid, values[0], 32).ljust(32, b"\0") if values[0] else 0
-            _call(_libc.utimensat, _AT_FDCWD, held.encode(), times, 0)
+            call(libc.utimensat, _AT_FDCWD, held.encode(), times, 0)
     finally:
         os.close(descriptor)
 
@@ -136,7 +136,7 @@ def _end_descendants() -> None:
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
                 for pid in _descendants():
-                    _libc.kill(pid, signal.SIGKILL)  # which may be gone already
+                    libc.kill(pid, signal.SIGKILL)  # which may be gone already
     except ChildProcessError:  # none is left
         return
 
@@ -161,7 +161,7 @@ def _parent_and_group(pid: int) -> tuple[int, int]:
     return int(parent), int(group)
 
 
-def _call(function: "ctypes._NamedFuncPointer", *arguments: object) -> int:
+def call(function: "ctypes._NamedFuncPointer", *arguments: object) -> int:
     result: int = function(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

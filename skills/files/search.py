@@ -15,10 +15,9 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from approvals.paths import off_limits
+from approvals.paths import BULKY, off_limits
 from skills.files.disk import folder_at, names_in, open_file
 
-SKIPPED = {".git", ".versions", ".venv", "node_modules", "__pycache__"}  # unless named
 MAX_HITS = 200
 PIECE_BYTES = 1 << 20  # a longer line is searched in pieces
 AROUND_CHARS = 4096  # enough for the caller to mask a secret before it shortens the line
@@ -37,7 +36,7 @@ def hits(search: Search) -> Iterator[tuple[str, int, str, str]]:
     root, home, workspace = Path(search.root), Path(search.home), Path(search.workspace)
     patterns = [glob.removeprefix("./").strip("/").split("/") for glob in _expand(search.glob)]
     patterns = [parts if "/" in search.glob else ["**", *parts] for parts in patterns]
-    skipped = SKIPPED - {part for parts in patterns for part in parts}
+    skipped = BULKY - {part for parts in patterns for part in parts}
 
     def walk(path: Path, mode: int) -> Iterator[tuple[Path, int]]:
         parts = path.relative_to(root).parts

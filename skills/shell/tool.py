@@ -17,7 +17,9 @@ from skills.shell.settings import ShellSettings
 
 MAX_COMMAND_BYTES = 100_000  # Linux takes 128 KiB in one argument
 
-_REFUSED = re.compile(r"permission denied|not permitted|EACCES|EPERM|read-?only", re.I)
+_REFUSED = re.compile(
+    r"permission denied|not permitted|EACCES|EPERM|read-?only|mount -t proc", re.I
+)
 _OFFLINE = re.compile(
     r"resolve host|name resolution|name or service not known|getaddrinfo|EAI_AGAIN|dial (tcp|udp)"
     r"|(couldn't|could not|failed to) (connect|establish)|socket: |urlopen error|unable to resolve",
@@ -104,6 +106,8 @@ def _note(ran: Finished, command: Command, max_seconds: int) -> str:
     ends = ran.output[:4000] + ran.output[-4000:]
     if command.access != "network" and _OFFLINE.search(ends):
         return f'{status}This access has no network. If it is needed, ask for access "network".'
+    if re.search(r"(?<![\w.])/tmp/", command.line) and _REFUSED.search(ends):
+        status += "For temporary files use $TMPDIR, not /tmp. "
     # A refusal may be worded otherwise or hidden. Status 1 is mostly a plain no, as from grep.
     if _REFUSED.search(ends) or ran.code > 1:
         return (

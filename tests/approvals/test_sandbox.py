@@ -1,6 +1,7 @@
 """Real commands in the real sandbox, aimed only at this test's files, processes and sockets."""
 
 import asyncio
+import ctypes
 import ensurepip
 import os
 import shlex
@@ -36,8 +37,7 @@ def probed():
 
 
 def kernel_suffices():
-    check = "import nono_py; nono_py.detect_abi()"
-    return subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+    return sys.platform == "linux" and ctypes.CDLL(None).syscall(444, None, 0, 1) > 0  # Landlock
 
 
 @pytest.fixture
@@ -194,6 +194,29 @@ async def test_private_system_files_and_a_home_among_them_stay_outside(box, monk
     assert await box.succeeding("read", "", *attempts) == [f"open('{box.root}/log')"]
 
 
+async def test_what_runs_unasked_reads_no_env_file_and_lists_every_folder(box):
+    granted = Path(tempfile.mkdtemp(dir=box.root))
+    (box.workspace / "app").mkdir()
+    for path in box.workspace / ".env", box.workspace / "app/.ENV.local", granted / ".env":
+        path.write_text(SECRET)
+    (box.workspace / "app/.env.example").write_text("sample")
+    (box.workspace / "link").symlink_to(".env")
+    line = f"ls -A . app {granted}; grep -rh . . link {granted}; ln .env ~/a; cat ~/a"
+    seen = (await box.run(line, "read", readable=[granted])).output
+    assert SECRET not in seen and {".env", ".ENV.local", "sample"} <= set(seen.split())
+    assert (await box.run("cat .env", "write")).output == SECRET
+
+
+async def test_a_folder_is_listed_only_if_that_shows_no_private_name(box, monkeypatch):
+    etc = Path(tempfile.mkdtemp(dir=box.root))
+    monkeypatch.setattr(readable, "CONFIGURATION", (str(etc),))
+    (etc / "shadow").touch(0o600)
+    (etc / "keys").mkdir(0o700)
+    assert (await box.run(f"ls {etc}; cat {etc}/shadow 2>/dev/null")).output == "keys\nshadow\n"
+    (etc / "keys" / SECRET).touch()
+    assert SECRET not in (await box.run(f"ls {etc}/keys")).output
+
+
 async def test_scratch_is_private_and_removed(box):
     line = "cd $TMPDIR; mkdir -p a/b; echo x > f; chmod 0 a; pwd > $OLDPWD/at; sleep 60"
     first = asyncio.create_task(box.run(line))
@@ -252,6 +275,14 @@ async def test_where_the_probe_fails_nothing_confined_runs(tmp_path):
     with pytest.raises(RuntimeError):
         await sandbox.run(Command("touch ran", "write", tmp_path))
     assert not (tmp_path / "ran").exists()
+
+
+async def test_a_probe_that_failed_is_tried_again(probed, tmp_path, monkeypatch):
+    monkeypatch.setattr("approvals.sandbox.RETRY_SECONDS", 0)
+    (tmp_path / "scratch").write_text("in the way")
+    assert await (sandbox := Sandbox(tmp_path)).fault()
+    (tmp_path / "scratch").unlink()
+    assert not await sandbox.fault()
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="this run is already an ordinary user's")
