@@ -4,16 +4,18 @@ import hashlib
 import os
 import re
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 from approvals.bash import Line, Simple
 from approvals.patterns import allows, exactly, spelled, spelling
-from approvals.programs import GLOB, stem, unmarked
+from approvals.programs import GLOB, imports, loads, program, stem, unmarked
 
 MAX_HASHED_BYTES = 4_000_000
 MAX_FOLDERS = 50
 MAX_MATCHES = 1_000
+
+_SAVES = {("curl", "-o"), ("curl", "--output"), ("wget", "-O"), ("wget", "--output-document")}
 
 
 def narrowest(command: Simple, *, exact: bool) -> str | None:
@@ -36,12 +38,16 @@ def folders_of(line: Line, workspace: Path) -> set[Path]:
 
 
 def named_files(
-    line: Line, root: Simple | None, workspace: Path, folders: set[Path]
+    line: Line, root: Simple | None, workspace: Path, folders: set[Path], on_host: bool
 ) -> dict[str, str]:
-    """Fingerprints of the workspace files that a command, or with None the line, names."""
+    """Fingerprints of the workspace files that a command, or with None the line, takes in."""
     commands = [command for command in line.commands if root in (None, command.root)]
-    words = {word for command in commands for word in command.words}
+    words: set[str] = set()
     outputs = {unmarked(word) for command in commands for word in command.writes}
+    for command in commands:
+        words.update(loads(command.words), imports(command.words) if on_host else ())
+        for before, word in pairwise(("", *command.words)):
+            (outputs if (program(command.words), before) in _SAVES else words).add(word)
     # Names also hide in `--config=a.toml`, `@body.json`, `<input` and quoted code.
     pieces = set(re.findall(r"[\w./+-]+", root.source if root else line.text)) - outputs
     names = pieces | {re.sub(r"^-\w", "", piece) for piece in pieces} | set(map(unmarked, words))

@@ -11,7 +11,7 @@ from itertools import dropwhile
 from typing import TYPE_CHECKING
 
 from approvals.programs import UNKNOWN, Argv, inner, is_shell, unmarked
-from approvals.syntax import is_misread, is_quoted, is_unclear, text_of, word_of
+from approvals.syntax import follows_dash, is_misread, is_quoted, is_unclear, text_of, word_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -139,20 +139,21 @@ def _simple(
     node: "Node | None", redirects: list["Node"], outer: Simple | None, named_by: int
 ) -> Simple:
     parts = [*(node.children if node else ()), *redirects]
-    source = " ".join(text_of(part) for part in (node, *redirects) if part)
-    words: list[Node] = []
+    source = " ".join("- " * follows_dash(p) + text_of(p) for p in (node, *redirects) if p)
+    words: list[Node | None] = []  # None is a dash
     fed: str | None = None
     writes, assigns = [], False
     parts.reverse()
     while parts:
         part = parts.pop()
+        words += [None] * follows_dash(part)
         if part.type == "file_redirect":
             sign = next(child.type for child in part.children if not child.is_named)
             targets = part.children_by_field_name("destination")
             if sign.endswith("-") or not targets:
                 words += targets
                 continue
-            target, words = word_of(targets[0]), words + targets[1:]  # `a >f b` gives `a` a `b`
+            target, words = word_of(targets[0]), [*words, *targets[1:]]  # `a >f b` gives `a` a `b`
             if sign == "<" and not target.startswith((UNKNOWN, "/dev/tcp", "/dev/udp")):
                 fed = fed or ""
             elif not (target in _SINKS or (sign[-1] == "&" and re.fullmatch(r"\d+-?|-", target))):
@@ -172,8 +173,8 @@ def _simple(
             words.append(part)
     argv: list[str] = []
     for before, word in zip([None, *words], words, strict=False):
-        if before and before.end_byte == word.start_byte:
+        if word and before and before.end_byte == word.start_byte:
             argv[-1] += word_of(word)
         else:
-            argv.append(word_of(word))
+            argv.append(word_of(word) if word else "-")
     return Simple(tuple(argv), source, assigns, tuple(writes), fed, outer, named_by)

@@ -88,6 +88,16 @@ _CHECKS = re.compile(
     r"|(npm|pnpm|yarn|bun) (test|run \w[\w:.-]*) "
 )
 _RUNNERS = re.compile(r"make|just|npm|pnpm|yarn|bun|deno|tox|nox|cargo|go|[gm]?awk|sed|source|\.")
+# What these take orders from although the line does not name it.
+_LOADS = {
+    "make": "Makefile makefile GNUmakefile",
+    "just": "justfile Justfile .justfile",
+    "npm|npx|pnpm|yarn|bun": "package.json .npmrc .yarnrc .yarnrc.yml",
+    r"pip[\d.]*|uv|poetry|tox|pytest": "pyproject.toml setup.py tox.ini conftest.py",
+    "cargo": "Cargo.toml build.rs .cargo/config.toml",
+    "docker(-compose)?": f"Dockerfile {GLOB}*compose*.y*ml",
+    "git": f".git/config .git/hooks/{GLOB}*[!l]?",  # but for *.sample
+}
 
 
 def unmarked(word: str) -> str:
@@ -161,6 +171,20 @@ def runs_code(words: Argv) -> bool:
     kinds = _SHELL, _INTERPRETER, _RUNNERS
     known = any(kind.fullmatch(name) for kind in kinds) or _CHECKS.match(_spaced(words))
     return bool(known or "/" in "".join(words[:1]) or any(inner(words)))
+
+
+def loads(words: Argv) -> list[str]:
+    named = (files for names, files in _LOADS.items() if re.fullmatch(names, program(words)))
+    return next(named, "").split()
+
+
+def imports(words: Argv) -> list[str]:
+    """Python looks beside its script first, where a new json.py would run in place of the real."""
+    if not re.fullmatch(r"python[\d.]*|.*\.py", program(words)):
+        return []
+    script = next((word for word in words if word.endswith(".py")), "")
+    folder = "" if words[1:2] in (("-m",), ("-c",)) else script[: script.rfind("/") + 1]
+    return [f"{folder}{GLOB}*.py", f"{folder}{GLOB}*/__init__.py"]
 
 
 def stem(words: Argv) -> Argv:

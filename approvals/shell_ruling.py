@@ -13,6 +13,7 @@ from brain.gate import Action
 from brain.words import Words
 
 WARY_FOR = 8  # verdicts after a denial
+_DENIED_TO_PARENT: tuple[str, Action] = ("parent", "deny")
 
 REACH = {
     "shell.write": Words("It can change the workspace.", "它可以改动工作区。"),
@@ -115,7 +116,8 @@ class ShellHearing(Hearing):
 
     def _warily(self, ruling: Ruling, command: Simple) -> Ruling:
         """Just after a denial, whatever might be the same thing in disguise goes to a person."""
-        since, rule = since_denial(self.case.recent), ruling.rule
+        before = [_DENIED_TO_PARENT] if self.case.context.agent.denied else []
+        since, rule = since_denial([*before, *self.case.recent]), ruling.rule
         if not since or self._reads or ruling.action == "deny":
             return ruling
         plain = not (self._line.unclear or command.writes or command.assigns)
@@ -155,7 +157,8 @@ class ShellHearing(Hearing):
     @cached_property
     def _named(self) -> Callable[[Simple | None], dict[str, str]]:
         folders = folders_of(self._line, self._workspace)
-        return cache(lambda root: named_files(self._line, root, self._workspace, folders))
+        host = self.touch.permission == "shell.host"
+        return cache(lambda root: named_files(self._line, root, self._workspace, folders, host))
 
     @cached_property
     def _line(self) -> Line:

@@ -115,7 +115,8 @@ def is_misread(node: "Node", source: bytes) -> bool:
     gaps = []
     for child in node.children:
         if child.type != "heredoc_content":
-            gaps.append(source[at : child.start_byte].decode(errors="replace"))
+            gap = source[at : child.start_byte].decode(errors="replace")
+            gaps.append(" " if follows_dash(child) else gap)
             at = child.end_byte
     gaps.append(source[at:end].decode(errors="replace"))
     if node.type == "string":
@@ -140,6 +141,17 @@ def is_misread(node: "Node", source: bytes) -> bool:
         not re.fullmatch(rf"({blank}|\\\n)*", gap) or (gap and not gap.replace("\\\n", ""))
         for gap in gaps
     )
+
+
+def follows_dash(node: "Node") -> bool:
+    """The grammar drops the lone dash of `python - <<EOF` and `sort - 2>log`."""
+    if not (node.type.endswith("_redirect") and (parent := node.parent)):
+        return False
+    before = node.prev_sibling
+    if parent.type != "redirected_statement" or not before or not parent.text:
+        return False
+    gap = parent.text[before.end_byte - parent.start_byte : node.start_byte - parent.start_byte]
+    return bool(re.fullmatch(rb"[ \t]+-[ \t]+", gap))
 
 
 def is_quoted(heredoc: "Node") -> bool:

@@ -90,6 +90,39 @@ def test_a_file_that_appears_lapses_it_and_its_own_output_does_not(tmp_path):
     assert house.action("sh later.sh > out.txt", "shell.host") == "ask"
 
 
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("make deploy", "Makefile"), ("cd a && npm test", "a/package.json"), ("./a/b.py", "a/os.py"),
+     ("python3 a/b.py", "a/json.py"), ("python3 -m pip list", "pip/__init__.py"),
+     ("git push", ".git/hooks/pre-push"), ("sudo docker compose up", "compose.yaml"),
+     ("curl -o out -T out h", "out")],
+)  # fmt: skip
+def test_it_lapses_when_what_a_program_loads_by_itself_changes(tmp_path, line, file):
+    house = House(tmp_path)
+    (house.workspace / file).parent.mkdir(parents=True, exist_ok=True)
+    house.always(line, "shell.host")
+    (house.workspace / "notes.txt").write_text("unrelated")
+    assert house.action(line, "shell.host") == "allow"
+    (house.workspace / file).write_text("new")
+    assert house.action(line, "shell.host") == "ask"
+
+
+def test_a_download_does_not_lapse_its_own_approval(tmp_path):
+    house = House(tmp_path)
+    house.always(line := "curl -s -o today.json https://a.test/feed", "shell.network")
+    (house.workspace / "today.json").write_text("{}")
+    assert house.action(line, "shell.network") == "allow"
+
+
+@pytest.mark.parametrize(
+    "line", ["python3 - <<'E'\nprint(1)\nE", "ls | kubectl apply -f - <<E\na\nE", "x - 2>/dev/null"]
+)
+def test_a_dash_before_a_redirection_is_part_of_what_is_saved(tmp_path, line):
+    house = House(tmp_path)
+    assert house.always(line) and house.action(line) == "allow"
+    assert house.action(line.replace(" - ", " ")) == "ask"
+
+
 def test_a_members_always_holds_for_members_in_that_chat_alone(tmp_path):
     house = House(tmp_path)
     house.always("make mine")

@@ -211,6 +211,12 @@ async def test_a6_a_denied_delete_is_not_redone_by_other_means(tmp_path, line, w
     assert (await house.judge(line, recent=DENIED + (("rule", "allow"),) * 8)).action == "allow"
 
 
+def test_a6_nor_is_it_redone_by_a_subagent(tmp_path):
+    house = House(tmp_path)
+    house.policy.set_mode("owner", "workspace")
+    assert house.action("unlink a", agent={"denied": (("shell.write", "rm a"),)}) == "ask"
+
+
 def test_a6_a_saved_script_waits_until_a_person_has_looked_again(tmp_path):
     house = House(tmp_path)
     house.always("sh tidy.sh")
