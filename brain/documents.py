@@ -1,10 +1,15 @@
 """Turns PDF and Office files into text, on this machine."""
 
+import pkgutil
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 from brain.words import Problem, Words
 
 MAX_BYTES = 100_000_000
+MAX_SECONDS = 60
 SUFFIXES = frozenset(
     {".pdf", ".rtf", ".epub", ".doc", ".docx", ".docm", ".odt"}
     | {".xls", ".xlsx", ".xlsm", ".ods", ".ppt", ".pptx", ".ppsx", ".odp"}
@@ -14,6 +19,9 @@ SCANNED = Words("{name} is a scan, with no text to read.", "{name} 是扫描件�
 LOCKED = Words("{name} is protected by a password.", "{name} 有密码保护。")
 DAMAGED = Words("{name} could not be read: {why}", "无法读取 {name}：{why}")
 TOO_LARGE = Words("{name} is over 100 MB.", "{name} 超过 100 MB。")
+TOO_SLOW = Words("{name} was not read within {seconds} s.", "{name} 未能在 {seconds} 秒内读完。")
+
+_FAULTS = {"NeedsOcrError": SCANNED, "EncryptedError": LOCKED}
 
 
 def document_text(path: Path, data: bytes | None = None) -> str | None:
@@ -23,15 +31,36 @@ def document_text(path: Path, data: bytes | None = None) -> str | None:
     """
     if path.suffix.lower() not in SUFFIXES:
         return None
-    import anydoc
-
     if (path.stat().st_size if data is None else len(data)) > MAX_BYTES:
         raise Problem(TOO_LARGE.format(name=path.name))
+    data = path.read_bytes() if data is None else data
+    return converted("anydoc:to_markdown_bytes", path.name, MAX_SECONDS, data)
+
+
+def converted(function: str, name: str, seconds: int, data: bytes, *arguments: str) -> str:
+    """`function(data, *arguments)`, in a child: a stranger's file can hang or crash a parser."""
+    from brain.processes import environment  # the child has no use for all that it imports
+
+    ran = subprocess.run(
+        [sys.executable, "-Wignore", "-m", __name__, str(seconds), function, *arguments],
+        input=data,
+        capture_output=True,
+        cwd=Path(__file__).parents[1],
+        env=environment(),
+        check=False,
+    )
+    if ran.returncode == -signal.SIGALRM:
+        raise Problem(TOO_SLOW.format(name=name, seconds=seconds))
+    if ran.returncode:
+        kind, _, why = ran.stderr.decode(errors="replace").strip().partition(": ")
+        raise Problem(_FAULTS.get(kind, DAMAGED).format(name=name, why=why[:300] or ran.returncode))
+    return ran.stdout.decode()
+
+
+if __name__ == "__main__":
+    signal.alarm(int(sys.argv[1]))  # ends it in native code too, and after the bot has crashed
     try:
-        return str(anydoc.to_markdown_bytes(path.read_bytes() if data is None else data))
-    except anydoc.NeedsOcrError:
-        raise Problem(SCANNED.format(name=path.name)) from None
-    except anydoc.EncryptedError:
-        raise Problem(LOCKED.format(name=path.name)) from None
-    except anydoc.ConvertError as error:
-        raise Problem(DAMAGED.format(name=path.name, why=error)) from None
+        text = pkgutil.resolve_name(sys.argv[2])(sys.stdin.buffer.read(), *sys.argv[3:])
+    except Exception as error:  # noqa: BLE001 - the parent reports it
+        sys.exit(f"{type(error).__name__}: {error}")
+    sys.stdout.buffer.write(text.encode(errors="replace"))

@@ -13,7 +13,9 @@ from typing import Any
 from boltons.cacheutils import LRU
 from pydantic import BaseModel
 
+from approvals.funnel import try_out
 from approvals.paths import off_limits
+from approvals.policy import PolicyFile
 from brain import processes
 from brain.context import Context
 from brain.gate import Touch
@@ -110,6 +112,7 @@ def file_tools(home: Path, blobs: Blobs, secrets: Secrets) -> list[Tool[Any]]:
 class _Files:
     def __init__(self, home: Path, blobs: Blobs, secrets: Secrets) -> None:
         self._home, self._blobs, self._secrets = home, blobs, secrets
+        self._policy = PolicyFile(home)
         self._judged: LRU[tuple[str, str, str], Target] = LRU(4096)
         self._changing = asyncio.Lock()  # chats of one scope share their files
 
@@ -159,7 +162,7 @@ class _Files:
         )
         if ran.code and not ran.timed_out:
             raise ValueError(ran.errors.strip().rpartition("\n")[2])
-        return await asyncio.to_thread(self._found, ran, root, workspace)
+        return await asyncio.to_thread(self._found, ran, root, context)
 
     def _declare(self, call: Call, context: Context) -> Target:
         path = Path(os.path.realpath(context.workspace / Path(call.path).expanduser()))
@@ -216,10 +219,14 @@ class _Files:
             raise ValueError(f"{path.name} holds one of the owner's secrets, so it is not sent.")
         return self._blobs.put(data, path.suffix if len(path.suffix) < 12 else "")
 
-    def _found(self, ran: processes.Finished, root: Path, workspace: Path) -> Result:
+    def _found(self, ran: processes.Finished, root: Path, context: Context) -> Result:
         hits = [json.loads(line) for line in ran.output.split("\n")[:-1]]
-        lines = []
+        lines, workspace = [], context.workspace.resolve()
+        # The call was judged by its folder, and a rule may forbid a file within that.
+        verdicts = {p: try_out(self._policy, context, "file.read", p) for p in {h[0] for h in hits}}
         for path, number, before, rest in hits[:MAX_HITS]:
+            if (verdicts[path].action, verdicts[path].layer) == ("deny", "rule"):
+                continue
             name = os.fsencode(path.removeprefix(f"{workspace}/")).decode(errors="replace")
             lines.append(f"{name}:{number}: {self._excerpt(before, rest)}" if number else name)
         note = f"Only the first {MAX_HITS} are shown." if len(hits) > MAX_HITS else ""

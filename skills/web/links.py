@@ -1,5 +1,6 @@
 """Where a URL came from. One that a model composed may carry data out; one copied whole cannot."""
 
+import asyncio
 import hashlib
 import re
 import threading
@@ -11,6 +12,7 @@ from urllib.parse import unquote_plus
 
 from yarl import URL
 
+from brain.context import Context
 from brain.people import Scope
 from brain.storage import write_atomically
 from brain.words import Problem, Words
@@ -90,6 +92,12 @@ class SeenLinks:
         if _hash(url, "copied") in seen or _bare(url) in map(_bare, links_in(words)):
             return "copied"
         return "derived" if _hash(url, "derived") in seen else "composed"
+
+    async def hear(self, context: Context, words: str, history: object, /) -> str:
+        """A Recaller that only listens: a person's link also serves subagents and later jobs."""
+        if _LINK.search(words):
+            await asyncio.to_thread(self.add, context.scope, links_in(words))
+        return ""
 
     def add_from(self, scope: Scope, page: URL, words: str, links: Iterable[URL]) -> None:
         """A page at a composed URL may be repeating it, so it vouches for no other site."""

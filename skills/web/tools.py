@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from boltons.cacheutils import LRU
@@ -43,8 +42,8 @@ class Search(Frozen):
     query: str = Field(max_length=400)
 
 
-def web_tools(home: Path, http: Http, vault: Vault) -> list[Tool[Any]]:
-    web = _Web(http, vault, SeenLinks(home / "links"))
+def web_tools(seen: SeenLinks, http: Http, vault: Vault) -> list[Tool[Any]]:
+    web = _Web(http, vault, seen)
     return [
         Tool("web_fetch", Fetch, web.fetch_touches, web.fetch),
         Tool("web_search", Search, _search_touches, web.search),

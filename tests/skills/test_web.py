@@ -33,7 +33,9 @@ class Browser:
 
     def start(self, **settings):
         self.http = Http(WebSettings(**{"fake_ip_ranges": [PUBLIC], **settings}), self.resolver)
-        self.fetcher, self.searcher = web_tools(self.home, self.http, self.vault)
+        self.fetcher, self.searcher = web_tools(
+            SeenLinks(self.home / "links"), self.http, self.vault
+        )
 
     def hears(self, words):
         self.context = replace(self.context, words=words)
@@ -265,8 +267,17 @@ def test_a_list_of_links_keeps_its_links():
         )
     ).map("".join)
 )
+@pytest.mark.filterwarnings("ignore:SOCKS")
 def test_any_markup_can_be_read(html):
-    assert len(read(html)) <= len(html)
+    from skills.web.article import from_html
+
+    assert len(from_html(html.encode(), "http://a.test/")) <= len(html)
+
+
+def test_a_page_that_hangs_the_parser_is_given_up(monkeypatch):
+    monkeypatch.setattr("skills.web.pages.HTML_SECONDS", 1)
+    with pytest.raises(Problem, match="not read within 1 s"):
+        read(f"<p {' '.join(f'a{n}=1' for n in range(200_000))}>x")
 
 
 def test_huge_table_spans_are_not_filled_in():
