@@ -1,7 +1,9 @@
 import pytest
 from playwright.async_api import expect
 
+from brain.events import ModelChosen, Posted
 from brain.people import OWNER
+from brain.posts import File, Post
 from tests.api import seeding
 from tests.api.seeding import FACTS, browsing
 from tests.api.serving import serving
@@ -63,7 +65,7 @@ async def test_chatting_with_streams_cards_and_text_that_stays_text(tmp_path):
         await expect(page.locator(".composer")).to_be_visible()
 
 
-async def test_the_page_rides_out_a_restart_and_shows_nothing_twice(tmp_path):
+async def test_the_page_rides_out_a_restart_and_opens_a_long_thread_at_its_end(tmp_path):
     async with serving(tmp_path) as (api, bot, claude), browsing(api) as page:
         claude.script(say("Before."), say("After."))
         await api.post("chat", text="One")
@@ -77,6 +79,19 @@ async def test_the_page_rides_out_a_restart_and_shows_nothing_twice(tmp_path):
         await page.wait_for_event("response", lambda response: response.url.endswith("overview"))
         await page.get_by_label("Send").click()
         await expect(page.locator(".entries .prose")).to_have_text(["Before.", "After."])
+        await expect(page.locator(".said")).to_have_text(["One", "Two"])
+
+        thread = bot.house.threads.get((await api.get("overview"))["thread"])
+        for _ in range(600):
+            thread.record(ModelChosen(model="everyday"))
+        file = File(name="表.txt", blob=bot.house.blobs.put(b"kept"))
+        thread.record(Posted(posts=(Post(content=file),)))
+        await page.reload()
+        async with page.expect_download() as started:
+            await page.get_by_role("button", name="表.txt").click()
+        assert (await (await started.value).path()).read_bytes() == b"kept"
+        await expect(page.locator(".said")).to_have_count(0)
+        await page.get_by_role("button", name="Show earlier").click()
         await expect(page.locator(".said")).to_have_text(["One", "Two"])
 
 

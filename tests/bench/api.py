@@ -26,16 +26,18 @@ async def measure(name, process, work):
     print(f"{name}: {cpu:.2f} s of CPU, {memory / 1e6:+.0f} MB", flush=True)
 
 
-async def stall(api, id, stack):
-    for _ in range(60):
+async def stall(api, id, stack, process):
+    for _ in range(20):
         await stack.enter_async_context(api.request("GET", f"/v1/threads/{id}/events"))
-    await asyncio.sleep(40)
+    process.cpu_percent()
+    while await asyncio.sleep(5, True) and process.cpu_percent() > 2:  # buffers are still filling
+        pass
 
 
 async def main(folder):
     async with running(folder, Telegram, api__port=0) as (bot, *_):
         process = psutil.Process(bot.process.pid)
-        await asyncio.sleep(15)
+        await asyncio.sleep(25)
         await measure("turning it on", process, bot.cli("console"))
         thread = Threads(bot.home, Secrets()).current(TERMINAL, OWNER_SCOPE)
         post = Post(content=Plain(text="x" * 500))
@@ -46,7 +48,7 @@ async def main(folder):
             last = api.events(thread.id, view="timeline", after=-600)
             await measure("its last 600", process, last)
             await measure("all of it", process, api.events(thread.id))
-            await measure("60 clients that stop reading", process, stall(api, thread.id, stack))
+            await measure("20 stalled clients", process, stall(api, thread.id, stack, process))
             await measure("10 s later", process, asyncio.sleep(10))
 
 
