@@ -34,7 +34,7 @@ def document_text(path: Path, data: bytes | None = None) -> str | None:
     if (path.stat().st_size if data is None else len(data)) > MAX_BYTES:
         raise Problem(TOO_LARGE.format(name=path.name))
     data = path.read_bytes() if data is None else data
-    return converted("anydoc:to_markdown_bytes", path.name, MAX_SECONDS, data)
+    return converted("brain.documents:_text_of", path.name, MAX_SECONDS, data)
 
 
 def converted(function: str, name: str, seconds: int, data: bytes, *arguments: str) -> str:
@@ -55,6 +55,21 @@ def converted(function: str, name: str, seconds: int, data: bytes, *arguments: s
         kind, _, why = ran.stderr.decode(errors="replace").strip().partition(": ")
         raise Problem(_FAULTS.get(kind, DAMAGED).format(name=name, why=why[:300] or ran.returncode))
     return ran.stdout.decode()
+
+
+def _text_of(data: bytes) -> str:
+    import anydoc
+
+    try:
+        return str(anydoc.to_markdown_bytes(data))
+    except anydoc.NeedsOcrError:  # which one blank page, or a standard Chinese font, is enough for
+        from pypdfium2 import PdfDocument  # type: ignore[import-untyped]
+
+        pages = [page.get_textpage().get_text_bounded().strip() for page in PdfDocument(data)]
+        if not any(pages):
+            raise
+    texts = (text or f"[Page {n} is blank or a picture.]" for n, text in enumerate(pages, 1))
+    return "\n\n".join(texts).replace("\r\n", "\n")
 
 
 if __name__ == "__main__":

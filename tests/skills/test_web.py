@@ -3,7 +3,9 @@ import gzip
 import json
 import socket
 from dataclasses import replace
+from io import BytesIO
 
+import pypdfium2
 import pytest
 from aiohttp import web as server
 from hypothesis import given
@@ -304,6 +306,10 @@ def test_a_pdf_is_read_and_a_picture_is_not():
         pdf += f"{number} 0 obj\n{content}\nendobj\n"
     pdf += f"{table}trailer\n<</Size 6/Root 1 0 R>>\nstartxref\n{len(pdf)}\n%%EOF"
     assert "Quarterly figures are up." in read(pdf, "application/octet-stream")
+    partly_blank, saved = pypdfium2.PdfDocument(pdf.encode()), BytesIO()
+    partly_blank.new_page(612, 792)
+    partly_blank.save(saved)
+    assert read(saved.getvalue()) == "Quarterly figures are up.\n\n[Page 2 is blank or a picture.]"
     with pytest.raises(Problem, match="image/png"):
         read(b"\x89PNG\0", "image/png")
 
