@@ -8,7 +8,6 @@ from brain.events import Answered, Judged
 from brain.gate import Action
 from brain.index import Row
 from brain.journal import scan
-from brain.people import Scope
 from brain.threads import Threads
 from brain.values import Frozen
 from brain.words import Language, Words
@@ -40,10 +39,10 @@ class Decision(Frozen):
         )
 
 
-def audit(threads: Threads, limit: int, scope: Scope | None = None) -> list[Decision]:
-    """The latest decisions, oldest first. Threads that ended before all of them are not read."""
+def audit(threads: Threads, rows: list[Row], limit: int) -> list[Decision]:
+    """The latest decisions, oldest first. `rows` come latest first, and old ones are not read."""
     found: list[Decision] = []
-    for row in threads.index.recent(scope):
+    for row in rows:
         if len(found) == limit and datetime.fromisoformat(row.updated) < found[0].at:
             break
         found += deque(_decisions(threads, row), limit)

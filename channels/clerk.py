@@ -80,6 +80,8 @@ class Clerk:
         bare = not (message.attachments or (message.excerpts and not message.quotes))
         if not message.addressed:
             await self.hub.submit(thread, _overheard(message, person))
+        elif bare and thread.state.turn and typed.is_stop(message.text):
+            await self.hub.submit(thread, Interrupt(by=person, key=key))
         elif self._too_fast(person, message):
             minute = int(message.sent_at.timestamp() // 60)  # one notice a minute is enough
             post = Post(
@@ -87,8 +89,6 @@ class Clerk:
             )
             notice = Publish(posts=(post,), key=f"fast:{person.id}:{minute}", reply_to=message.ref)
             await self.hub.submit(thread, notice)
-        elif bare and thread.state.turn and typed.is_stop(message.text):
-            await self.hub.submit(thread, Interrupt(by=person, key=key))
         elif not bare or not (
             await self._command(thread, context, message)
             or await self._answer(thread, person, message)

@@ -1,5 +1,6 @@
 """The chat commands that are about the conversation itself."""
 
+import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -204,7 +205,8 @@ class Conversation:
 
     async def _audit(self, context: Context, _: str) -> Words | str:
         scope = None if context.scope == OWNER_SCOPE else context.scope
-        decisions = audit(self.hub.threads, LISTED, scope)
+        threads = self.hub.threads
+        decisions = await asyncio.to_thread(audit, threads, threads.index.recent(scope), LISTED)
         return "\n".join(d.line(self.zone, context.language) for d in decisions) or NOTHING
 
     async def _disable(self, context: Context, _: str) -> Words:

@@ -3,23 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from brain.people import Place
 from brain.posts import Card, Markdown, Plain
 from brain.values import Frozen, Json, Section
 from brain.words import Language, Problem, Words
 
+# "@name" or 123.0 would never match anyone, and nothing would say so.
+Id = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9_-]+$")]
+
 
 class Audience(Section):
     """The settings that every platform has: who may talk to the bot, by the platform's ids."""
 
-    owners: tuple[str, ...] = ()
-    approvers: tuple[str, ...] = ()
-    members: tuple[str, ...] = ()
-    groups: tuple[str, ...] = ()
+    owners: tuple[Id, ...] = ()
+    approvers: tuple[Id, ...] = ()
+    members: tuple[Id, ...] = ()
+    groups: tuple[Id, ...] = ()
     proxy: str = ""
 
 

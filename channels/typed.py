@@ -6,7 +6,7 @@ import unicodedata
 from brain.gate import Choice
 
 _COMMAND = re.compile(r"\s*[/／]([\w-]{1,64})(?:\s+(.*))?", re.S)
-_STOPS = {"stop", "cancel", "停", "停止", "停下", "停下来", "取消"}
+_STOPS = {"/stop", "stop", "cancel", "停", "停止", "停下", "停下来", "取消"}
 _CHOICES: dict[Choice, str] = {
     "once": "y|yes|ok|okay|once|allow|allow once|approve"
     "|是|是的|好|好的|行|可以|同意|批准|允许|允许一次",

@@ -53,7 +53,8 @@ def fork(
 def audit(limit: Limit = 50, as_json: AsJson = False) -> None:
     from brain.audit import audit
 
-    decisions, (_, settings) = audit(_threads(), limit), setting_up()
+    threads, (_, settings) = _threads(), setting_up()
+    decisions = audit(threads, threads.index.recent(), limit)
     if as_json:
         return print_json([decision.model_dump(mode="json") for decision in decisions])
     for decision in decisions:

@@ -137,10 +137,16 @@ class MessagesModel:
         def wait(state: RetryCallState) -> float:
             return max(backoff(state), _failure(state).wait_seconds)
 
+        costly: list[bool] = []
+
+        def enough(state: RetryCallState) -> bool:
+            costly.append(_failure(state).costly)
+            return len(costly) >= settings.attempts or sum(costly) >= COSTLY_ATTEMPTS
+
         drafts: list[Draft] = []
         async for attempt in AsyncRetrying(
             retry=retry_if_exception_type(Passing),
-            stop=lambda state: state.attempt_number >= _attempts(_failure(state), settings),
+            stop=enough,
             wait=wait,
             reraise=True,
         ):
@@ -243,7 +249,3 @@ def _encode(body: Json) -> bytes:
 def _failure(state: RetryCallState) -> Passing:
     assert state.outcome
     return cast(Passing, state.outcome.exception())
-
-
-def _attempts(failure: Passing, settings: Provider) -> int:
-    return min(settings.attempts, COSTLY_ATTEMPTS) if failure.costly else settings.attempts

@@ -239,7 +239,7 @@ async def test_l6_silence_ends_in_a_plain_error_and_keeps_progress(owner):
         ([model.refusal()], "declined"),
         ([model.silence()], "nothing to add"),
         ([model.pause_turn(), say("found")], "found"),
-        ([model.clean_close(), model.status(529), model.cut(), say("at last")], "at last"),
+        ([model.status(529), model.cut(), model.clean_close(), say("at last")], "at last"),
         ([model.status(401)], "key"),
         ([call("no_such_tool"), call("shell"), say("recovered")], "recovered"),
         ([say("<think>private</think>public")], "public"),
