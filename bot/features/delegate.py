@@ -6,6 +6,7 @@ from typing import Any
 from bot.features.budget import caps_for
 from bot.house import House
 from brain.context import Context
+from brain.fence import fence
 from brain.tools import Tool
 from skills.delegate.children import Children, is_child
 from skills.delegate.coder import Coder
@@ -13,13 +14,19 @@ from skills.delegate.delegation import MODEL, Delegation
 from skills.delegate.managing import Manager
 from skills.delegate.progress import Progress
 from skills.delegate.results import Finisher
+from skills.remembering.showing import listed
+
+MEMORIES = 5  # for each query of a subagent's file
 
 
 def wire(house: House) -> Delegation:
     """Returns the door for features that delegate from code, or that name repositories."""
 
     async def memories(context: Context, query: str) -> str:
-        return "\n".join([await recall(context, query, ()) for recall in house.recallers])
+        """A search, since what comes unasked leaves out the profile, which a subagent lacks."""
+        keeper = house.memory
+        hits = await keeper.run(lambda: keeper.recall.search(context.scope, query, MEMORIES))
+        return fence("memory", listed(hit.record for hit in hits)) if hits else ""
 
     home, settings = house.home.resolve(), house.settings.delegate
     children = Children(house.hub, settings.wait_seconds)

@@ -52,7 +52,8 @@ async def test_d1_any_bad_end_is_reported_once(tmp_path, how, why):
         if how == "cut":
             await rig.press("coding.tool", 3)
         assert why in await rig.outcome()
-        await until(lambda: not rig.processes())
+        await until(lambda: rig.count("codex did not finish"))
+        assert not rig.processes()
         await rig.bot.quiet()
         assert (rig.count("Over."), rig.count("codex did not finish")) == (1, 1)
 

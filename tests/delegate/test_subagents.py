@@ -7,6 +7,7 @@ import pytest
 
 from brain.events import Compacted
 from brain.items import Returned, Said
+from brain.people import OWNER_SCOPE
 from tests.harness import InProcess, running
 from tests.standins.base import until
 from tests.standins.claude import call, calls, results, say, status, text_of
@@ -186,9 +187,9 @@ async def test_a_child_gets_the_denies_of_its_parent_and_none_of_its_grants(worl
 
 @pytest.mark.parametrize(("context", "seen"), [("none", []), ("2", [1, 2]), ("All", [0, 1, 2])])
 async def test_a_child_sees_the_turns_and_memories_that_its_file_chooses(world, context, seen):
-    for fact in "Deploys are on Fridays.", "The cat is called Mimi.":
-        await world.say(fact, call("remember", text=fact), say("Kept."), until="Kept.")
-    await world.say("/new", until="")
+    keeper = world.bot.house.memory
+    await keeper.run(lambda: keeper.store.remember(OWNER_SCOPE, "Deploys are on Fridays."))
+    await keeper.run(lambda: keeper.store.remember(OWNER_SCOPE, "The cat is called Mimi."))
     world.define(f"context: {context}\nmemories: deploys")
     world.go.set()
     for n in 0, 1:
@@ -196,7 +197,7 @@ async def test_a_child_sees_the_turns_and_memories_that_its_file_chooses(world, 
     await world.say("remark 2", call("delegate", agent="worker", task="Chore"))
     text = text_of(world.asked(child=True)[0])
     assert [n for n in range(3) if f"remark {n}" in text] == seen
-    assert "Fridays" in text and ("Mimi" not in text or seen)
+    assert "Fridays" in text and "Mimi" not in text
 
 
 async def test_a_broken_file_is_named_and_the_others_work(world):
