@@ -34,6 +34,10 @@ SUMMARY_CHARS = 300
 CANNOT = Words("Cannot check: {why}", "无法检查：{why}")
 NO_PLUGIN = Words("No plugin has the check {name!r}.", "没有插件提供 {name!r} 检查。")
 STUCK = Words("The file system does not answer.", "文件系统没有响应。")
+FILE_FAULTS: dict[type, Words] = {
+    FileNotFoundError: Words("{path} does not exist.", "{path} 不存在。"),
+    PermissionError: Words("No permission to read {path}.", "没有权限读取 {path}。"),
+}
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +103,8 @@ class Checker:
         except TimeoutError:
             why = machine.TIMED_OUT.format(seconds=check.timeout)
         except OSError as error:
-            why = str(error)
+            known = error.filename and FILE_FAULTS.get(type(error))
+            why = known.format(path=error.filename) if known else str(error)
         except Exception as error:
             log.exception("A %s check failed", check.kind)
             why = f"{type(error).__name__}: {error}"

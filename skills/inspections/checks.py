@@ -83,6 +83,10 @@ class HttpCheck(UrlCheck):
     contains: str = ""
     max_ms: Annotated[int, Field(gt=0), _unit("ms")] | None = None
 
+    @property
+    def title(self) -> str:
+        return self.name or self.url
+
 
 class PageCheck(UrlCheck):
     kind: Literal["page"]

@@ -13,21 +13,19 @@ from brain.clock import Clock, Entry
 from brain.frontmatter import split_frontmatter
 from brain.people import OWNER_DM
 from brain.schedule import Schedule, read_schedule
-from brain.storage import read_text
 from brain.values import Section, now
 from brain.words import Problem, Words
 from skills.inspections.checks import ONE_OR_MORE, Check, Text, Url
 from skills.inspections.folder import DIGEST, RUN, inspection_files
+from skills.library.pages import MAX_BYTES, TOO_LARGE, read_page
 from skills.sharing import address
 
 EXAMPLES = Path(__file__).with_name("examples")
-MAX_BYTES = 200_000
 
 NO_SUCH = Words(
     "There is no inspection {name!r} in {folder}. There are: {known}",
     "{folder} 里没有名为 {name!r} 的巡检。现有：{known}",
 )
-TOO_LARGE = Words("{path} is over 200 kB.", "{path} 超过 200 kB。")
 
 
 def _repeating(text: str) -> str:
@@ -90,9 +88,7 @@ def load_inspection(home: Path, name: str) -> Inspection:
     if not (path := (files := inspection_files(home)).get(name)):
         known = ", ".join(files) or "-"
         raise Problem(NO_SUCH.format(name=name, folder=home / "inspections", known=known))
-    if path.stat().st_size > MAX_BYTES:
-        raise Problem(TOO_LARGE.format(path=path))
-    return parse_inspection(name, read_text(path), path)
+    return parse_inspection(name, read_page(path), path)
 
 
 def parse_inspection(name: str, text: str, source: object) -> Inspection:

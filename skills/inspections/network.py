@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import html
 import io
 import re
 import ssl
@@ -58,10 +59,10 @@ async def service(check: HttpCheck, http: Http, credential: Credential | None) -
     ms, symptom = round(1000 * (time.monotonic() - start)), None
     if reply.status not in (check.status or range(200, 300)):
         summary = STATUS.format(status=reply.status)
-        symptom = Symptom(summary=summary, cause=f"{reply.status // 100}xx", evidence=reply.text)
+        symptom = Symptom(summary=summary, cause=f"{reply.status // 100}xx", evidence=_said(reply))
     elif check.contains not in reply.text:
         summary = LACKS.format(text=check.contains)
-        symptom = Symptom(summary=summary, cause="content", evidence=reply.text)
+        symptom = Symptom(summary=summary, cause="content", evidence=_said(reply))
     elif check.max_ms and ms > check.max_ms:
         symptom = Symptom(summary=SLOW.format(ms=ms, limit=check.max_ms), cause="slow", mild=True)
     return reading(symptom, value=ms, unit="ms")
@@ -120,7 +121,7 @@ def feed(reply: Reply, cursor: Json) -> Reading:
         Symptom(
             summary=ENTRY.format(title=entry.get("title", "")),
             subject=key,
-            evidence=re.sub(r"<[^<>]*>", "", entry.get("summary", "")),
+            evidence=_untagged(entry.get("summary", "")),
             url=link if re.match("https?://", link := entry.get("link", "")) else "",
             nature="news",
         )
@@ -129,6 +130,16 @@ def feed(reply: Reply, cursor: Json) -> Reading:
     )
     remembered = list(entries | seen)[: len(entries) + MAX_ENTRIES]
     return Reading(symptoms=symptoms, cursor={"seen": remembered})
+
+
+def _said(reply: Reply) -> str:
+    return _untagged(reply.text) if "html" in reply.kind else reply.text
+
+
+def _untagged(markup: str) -> str:
+    text = re.sub(r"(?is)<(script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", " ", markup)
+    lines = (" ".join(line.split()) for line in html.unescape(text).splitlines())
+    return "\n".join(dict.fromkeys(filter(None, lines)))
 
 
 def _ok(reply: Reply) -> Reply:

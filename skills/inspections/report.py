@@ -30,6 +30,7 @@ STATUSES = {
 COUNT = Words("{count} {status}", "{count} 项{status}")
 FINE = Words("all is well", "一切正常")
 LASTED = Words("{status}, {age}", "{status}，持续 {age}")
+ENDED = Words("{status} after {age}", "{status}，历时 {age}")
 WAS = Words("Was: {summary}", "此前：{summary}")
 MORE = Words("… and {count} more; ask me for them.", "……另有 {count} 项，可以问我。")
 FOOTER = Words("{when} · checks run: {checks}", "{when} · 共 {checks} 项检查")
@@ -58,12 +59,15 @@ def charts_for(
 
 
 def card_for(report: Report, zone: tzinfo) -> Card:
-    language, room, lines = report.language, ITEMS_CHARS, []
-    for number, item in enumerate(report.items[:MOST_ITEMS], 1):
+    language, room, chosen = report.language, ITEMS_CHARS, {}
+    # Changes get their room first: they are why the card comes.
+    numbered = sorted(enumerate(report.items, 1), key=lambda pair: not pair[1].wakes)
+    for number, item in numbered[:MOST_ITEMS]:
         line = _cut(f"{number}. {line_for(report, item)}", ITEMS_CHARS // 2)
         if (room := room - len(line)) < 0:
             break
-        lines.append((item, line))
+        chosen[number] = item, line
+    lines = [chosen[number] for number in sorted(chosen)]
     unresolved = [item for item in report.items if item.status != "resolved"]
     proven = [i for i, _ in lines if i.status != "resolved" and i.finding.symptom.evidence]
     if any(item.wakes for item in report.items):  # beside a change, old evidence is only noise
@@ -125,7 +129,7 @@ def line_for(report: Report, item: Change) -> str:
     finding, language, resolved = item.finding, report.language, item.status == "resolved"
     status, summary = STATUSES[item.status], finding.symptom.summary
     if (lasted := report.at - finding.since).total_seconds() >= 60:
-        status = LASTED.format(status=status, age=age(lasted))
+        status = (ENDED if resolved else LASTED).format(status=status, age=age(lasted))
     if resolved:
         summary = WAS.format(summary=summary)
     mark = "✅" if resolved else MARKS[finding.severity]

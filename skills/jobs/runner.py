@@ -103,7 +103,9 @@ class Runner:
             await threads.get(child.id).until(_finished)
         await thread.until(_finished)
         if (ending := last_ending(thread)) and ending.outcome in ("failed", "limit"):
-            why = ending.text.partition("\n")[0]  # the rest lists calls, which may be private
+            told = ending.posts[-1].content  # unlike its text, in the job's language
+            assert isinstance(told, Plain)
+            why = told.text.partition("\n")[0]  # the rest lists calls, which may be private
             raise Problem(Words(why, why))
 
 

@@ -285,6 +285,21 @@ async def test_a_flood_of_findings_is_still_one_message(tmp_path):
         await watch.run()
         [card] = watch.shown()
         assert "30 new" in card.text and "more; ask me" in card.text and not card.file
+        watch.mend(checks[-1]["name"])
+        await watch.run()
+        assert "30. ✅ check-29" in watch.shown()[1].text  # no open finding crowds a change out
+
+
+async def test_an_error_page_and_a_missing_file_read_as_plain_words(tmp_path):
+    async with Site() as site:
+        page = "<style>p {}</style><title>Bad &amp; gone</title>\n<h1>Bad &amp; gone</h1>"
+        site.pages["/"] = {"status": 502, "text": page, "content_type": "text/html"}
+        checks = {"kind": "http", "url": f"{site.url}/"}, {"kind": "log", "path": "app.log"}
+        async with watching(tmp_path, *checks, settings={"language": "zh"}) as watch:
+            await watch.run()
+            text = watch.shown()[0].text
+            assert f"🔴 {site.url}/ · 新增\n返回 HTTP 502。\n\nBad & gone\n\n2." in text
+            assert "app.log 不存在。" in text
 
 
 async def test_the_agent_writes_a_file_only_through_a_card_that_shows_its_commands(tmp_path):

@@ -146,6 +146,14 @@ async def test_s4_a_failing_model_is_recorded_and_told_to_the_owner(world):
     assert "The last run failed" in await world.say(MEMBER, "/jobs")
 
 
+async def test_a_failure_is_listed_in_the_language_of_the_job(world):
+    input = {"when": "every 1h", "task": "汇总"}
+    world.claude.script(call("use_tool", name="schedule", input=input), say("好"), status(401))
+    await world.say(OWNER, "每小时汇总一次")
+    await world.fire()
+    await world.telegram.showing(OWNER, "失败：没能完成")
+
+
 async def test_s4_delivery_is_retried_and_a_refusal_is_recorded_and_told(world):
     await world.schedule(MEMBER, when="every 1h", reminder="tea")
     world.telegram.fail("sendMessage", 502)
