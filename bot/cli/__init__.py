@@ -25,7 +25,12 @@ from bot.cli import (
     usage,
 )
 from bot.cli.common import BLOCKED, FAILED, USAGE, either, language
-from brain.words import Problem
+from brain.words import Problem, Words
+
+FULL = Words(
+    "Data cannot be written, most likely because the disk is full ({why}).",
+    "无法写入数据，很可能是磁盘已满（{why}）。",
+)
 
 app = typer.Typer(
     help=either(
@@ -75,3 +80,9 @@ def main() -> None:
 
         print(problem.words[language()], file=sys.stderr)
         sys.exit({BadSettings: USAGE, Blocked: BLOCKED}.get(type(problem), FAILED))
+    except Exception as error:
+        from brain.storage import is_full
+
+        if not is_full(error):
+            raise
+        sys.exit(FULL.format(why=error)[language()])

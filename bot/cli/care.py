@@ -15,8 +15,8 @@ app = typer.Typer()
 MARKS = {"ok": ("✓", "green"), "failed": ("✗", "red"), "skipped": ("-", None)}
 
 WRITTEN = Words(
-    "Wrote {path} ({files:,} files, {megabytes:.1f} MB). It holds your secrets: keep it private.",
-    "已写入 {path}（{files:,} 个文件，{megabytes:.1f} MB）。其中有你的密钥，请妥善保管。",
+    "Wrote {path} ({files:,} files, {megabytes:.2f} MB). It holds your secrets: keep it private.",
+    "已写入 {path}（{files:,} 个文件，{megabytes:.2f} MB）。其中有你的密钥，请妥善保管。",
 )
 UNREADABLE = Words("Left out, as it cannot be read: {name}", "无法读取，未备份：{name}")
 UNPACKED = Words("The backup is from {taken}.", "这份备份的时间是 {taken}。")

@@ -66,7 +66,10 @@ FEISHU_WAYS = (
     Words("paste a Feishu app's credentials", "粘贴飞书应用的凭证"),
     Words("paste a Lark app's credentials", "粘贴 Lark 应用的凭证"),
 )
-SCAN = Words("Scan this with Feishu or Lark, or open {link}", "请用飞书或 Lark 扫码，或打开 {link}")
+SCAN = Words(
+    "Scan this with Feishu or Lark (enlarge the window if it is cut off), or open {link}",
+    "请用飞书或 Lark 扫码（显示不全时请放大窗口），或打开 {link}",
+)
 APP_ID, APP_SECRET = (
     Words("App ID", "App ID"),
     Words("App Secret (not shown)", "App Secret（不回显）"),
@@ -179,7 +182,7 @@ class Wizard:
         return done
 
     def _show_code(self, link: str) -> None:
-        code = qrcode.QRCode(error_correction=qrcode.ERROR_CORRECT_L, border=2)
+        code = qrcode.QRCode(error_correction=qrcode.ERROR_CORRECT_L, border=1)  # within 80 columns
         code.add_data(link)
         code.print_ascii(tty=sys.stdout.isatty())
         self._say(SCAN.format(link=link))
