@@ -16,9 +16,8 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile, TemporaryDirectory
 from typing import IO
 
-from boltons.fileutils import atomic_save
-
 from bot.startup import RESTORE
+from brain.storage import sync_folder
 from brain.values import Frozen, new_id, now
 from brain.words import Problem, Words
 
@@ -107,26 +106,16 @@ def back_up(home: Path, target: Path) -> Archive:
         raise Problem(EXISTS.format(path=target))
     if (folder := target.resolve().parent) != home and folder.is_relative_to(home):
         raise Problem(EXPOSED.format(home=home))
-    manifest = Manifest(format=FORMAT, release=version("guanjia"), taken=now())
     try:
-        with (
-            atomic_save(str(target), file_perms=0o600, part_file=f".{new_id()}.part") as file,
-            TemporaryDirectory(".part", dir=folder) as scratch,
-            tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as tar,
-            _moment(home) as (databases, journals),
-        ):
-            archive = Archive(tar, Path(scratch))
-            archive.add(MANIFEST, io.BytesIO(manifest.model_dump_json().encode()))
-            for name, snapshot in databases.items():
-                archive.add_database(name, snapshot)
-            for path, size in journals.items():
-                with path.open("rb") as journal:
-                    lines = journal.read(size)
-                archive.add(
-                    f"home/threads/{path.name}", io.BytesIO(lines[: lines.rfind(b"\n") + 1])
-                )
-            # Other files come later: a journal never tells of a fact or a file that is missing.
-            _add_files(archive, home, {*databases, THREAD_INDEX})
+        with TemporaryDirectory(".part", dir=folder) as scratch:
+            with (draft := Path(scratch, "draft")).open("wb") as file:
+                draft.chmod(0o600)
+                with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as tar:
+                    _fill(archive := Archive(tar, Path(scratch)), home)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.rename(target)
+        sync_folder(folder)
     except (OSError, sqlite3.Error, RecursionError) as error:
         raise Problem(FAILED.format(why=error)) from None
     return archive
@@ -140,11 +129,22 @@ def databases_in(home: Path) -> list[Path]:
     return [path for pattern in DATABASES for path in sorted(home.glob(pattern))]
 
 
-def _add_files(archive: Archive, home: Path, without: set[str]) -> None:
-    """The owner's own links, at the top of the home, are followed."""
+def _fill(archive: Archive, home: Path) -> None:
+    manifest = Manifest(format=FORMAT, release=version("guanjia"), taken=now())
+    archive.add(MANIFEST, io.BytesIO(manifest.model_dump_json().encode()))
+    with _moment(home) as (databases, journals):
+        for name, snapshot in databases.items():
+            archive.add_database(name, snapshot)
+    for path, size in journals.items():
+        with path.open("rb") as journal:
+            lines = journal.read(size)
+        archive.add(f"home/threads/{path.name}", io.BytesIO(lines[: lines.rfind(b"\n") + 1]))
+    # Other files come later, so that no journal tells of a fact or a file that is missing.
+    without = {*databases, THREAD_INDEX}
     threads = (path for path in home.glob("threads/*") if path.suffix != ".jsonl")
     for path in [*threads, *sorted(set(home.iterdir()) - {home / "threads"})]:
         if not any(fnmatchcase(path.name, pattern) for pattern in LOCAL + PASSING):
+            # A link up here is the owner's own, and is followed.
             archive.add_tree(str(path.relative_to(home)), path.resolve(), None, without)
 
 
