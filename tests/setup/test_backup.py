@@ -111,7 +111,7 @@ async def test_what_was_unfinished_or_missed_goes_on_only_with_a_yes(tmp_path, d
         await asyncio.to_thread(back_up, bot.home, tmp_path / "b.tar.gz")
         await bot.stop()
         feishu.post(
-            feishu.OWNER, "text", {"text": "since"}, chat=feishu.dm(feishu.OWNER), lost=True
+            feishu.OWNER, "text", {"text": "<<missed>>"}, chat=feishu.dm(feishu.OWNER), lost=True
         )
         await asyncio.sleep(0.01)
         bring_back(bot.home, tmp_path / "b.tar.gz", drop)
@@ -121,8 +121,8 @@ async def test_what_was_unfinished_or_missed_goes_on_only_with_a_yes(tmp_path, d
             await bot.quiet()
             assert len(claude.requests) == 2
             feishu.say(feishu.OWNER, "new")
-        await until(lambda: ("dropped" if drop else "since") in text_of(claude.requests[-1]))
-        assert ("since" in text_of(claude.requests[-1])) is not drop
+        await until(lambda: ("from a backup" if drop else "<<missed>>") in text_of(claude.requests[-1]))
+        assert ("<<missed>>" in text_of(claude.requests[-1])) is not drop
         assert bot.house.clock.get("test", "daily").next
 
 
