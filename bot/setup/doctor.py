@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
+from urllib.request import proxy_bypass
 
 import httpx
 from socksio import SOCKSError
@@ -258,7 +260,8 @@ def _routes(settings: Settings) -> Iterator[tuple[str, str, str]]:
         ):
             yield key, proxy, url
     inherited = os.environ.get("https_proxy") or os.environ.get("HTTPS_PROXY")
-    if inherited and not model.proxy and model_url.startswith("https:"):
+    at = urlsplit(model_url)
+    if inherited and not model.proxy and at.scheme == "https" and not proxy_bypass(at.netloc):
         yield "HTTPS_PROXY", inherited, model_url
 
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Coroutine, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +33,8 @@ from brain.secrets import Secrets
 from brain.values import Json
 from brain.words import Language, Problem, Words
 from channels.feishu.settings import FEISHU, LARK
+from channels.roster import Roster
+from channels.store import open_store
 
 Probe = Callable[[Settings], Coroutine[None, None, str]]
 
@@ -173,12 +175,15 @@ class Wizard:
             return True
         values: Json = {"feishu.app_id": self._ask(APP_ID)}
         values["feishu.app_secret"] = SecretStr(self._ask(APP_SECRET, hidden=True))
-        if old.app_id not in ("", values["feishu.app_id"]):
+        if another := old.app_id not in ("", values["feishu.app_id"]):
             values["feishu.owners"] = None  # people's ids are per app, so the owner pairs again
         if public:
             values["feishu.domain"] = LARK if way == 3 else FEISHU
         if done := self._settle("feishu", values, probes.feishu):
             self._say(CONSOLE_STEPS)
+            if another:
+                with closing(open_store(self.home)) as store:
+                    Roster(store, {}).unpair("feishu")
         return done
 
     def _show_code(self, link: str) -> None:

@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import re
+from contextlib import closing
 from unittest import mock
 
 import pytest
@@ -14,6 +15,8 @@ from aiohttp import web
 from bot.settings import load_settings
 from bot.setup.wizard import Wizard
 from brain.claude.presets import PRESETS
+from channels.roster import Roster
+from channels.store import open_store
 from tests.harness import GUANJIA, Bot
 from tests.standins.base import Server, until
 from tests.standins.claude import Claude
@@ -125,6 +128,16 @@ async def test_wrong_answers_are_caught_at_once_and_a_second_run_keeps_everythin
     )
     assert str(first.zone) == "America/New_York"
     assert await answer(bot, *[""] * 5) == first
+
+
+async def test_another_feishu_app_is_paired_afresh(world):
+    bot, claude, _, feishu = world
+    bot.env |= claude.env()
+    (bot.home / "config.json").write_text('{"feishu": {"app_id": "cli_old", "owners": ["ou_a"]}}')
+    with closing(open_store(bot.home)) as store:
+        store.execute("insert into owners values ('feishu', 'ou_b')")
+        settings = await answer(bot, "", "", "n", "3", feishu.APP_ID, feishu.SECRET, "UTC")
+        assert Roster(store, {"feishu": settings.feishu}).pairing_code("feishu")
 
 
 async def test_a_running_ollama_comes_first_and_inherits_no_key(world):
