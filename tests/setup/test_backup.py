@@ -121,7 +121,9 @@ async def test_what_was_unfinished_or_missed_goes_on_only_with_a_yes(tmp_path, d
             await bot.quiet()
             assert len(claude.requests) == 2
             feishu.say(feishu.OWNER, "new")
-        await until(lambda: ("from a backup" if drop else "<<missed>>") in text_of(claude.requests[-1]))
+        await until(
+            lambda: ("from a backup" if drop else "<<missed>>") in text_of(claude.requests[-1])
+        )
         assert ("<<missed>>" in text_of(claude.requests[-1])) is not drop
         assert bot.house.clock.get("test", "daily").next
 

@@ -8,6 +8,7 @@ from pydantic import SecretStr
 
 from bot.settings import BadSettings, load_settings, save_settings
 from tests.harness import Bot
+from tests.setup import settings_page
 
 
 @pytest.fixture(autouse=True)
@@ -95,3 +96,7 @@ async def test_config_shows_each_value_with_its_layer_and_no_secret(tmp_path):
     assert rows["api_key"] == ("[secret]", ".env")
     assert rows["web.proxy"] == ("http://[secret]@127.0.0.1:1", "environment")
     assert rows["model.context_budget"] == (64_000, "default")
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    assert settings_page.listed() == settings_page.defaults(), "python -m tests.setup.settings_page"
