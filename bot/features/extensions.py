@@ -1,12 +1,11 @@
 """Skills, Markdown commands and MCP servers."""
 
 import asyncio
-from collections.abc import Iterable
 
 from bot.house import House
 from brain.context import Context
 from brain.people import OWNER
-from brain.words import Words
+from brain.words import Words, joined
 from skills.library.commands import Prompts
 from skills.library.learning import learning_tools
 from skills.library.shelf import Shelf
@@ -30,7 +29,7 @@ def _library(house: House) -> None:
     async def status() -> Words | None:
         faults = [*(await asyncio.to_thread(shelf.faults)).values()]
         faults += prompts.faults(house.owner.notices.context(OWNER))
-        return _lines(SKIPPED.format(why=fault) for fault in faults[:FAULTS_SHOWN])
+        return joined(SKIPPED.format(why=fault) for fault in faults[:FAULTS_SHOWN])
 
     shelf, prompts = Shelf(house.home, house.skill_folders), Prompts(house.home, taken)
     librarian = Librarian(shelf)
@@ -50,10 +49,5 @@ def _mcp(house: House) -> None:
     house.tools.append(servers.tools)
     house.briefers.insert(0, servers.brief)
     house.services.append(servers.discover)
-    house.statuses.append(lambda: _lines(health.words for health in servers.health()))
+    house.statuses.append(lambda: joined(health.words for health in servers.health()))
     house.closing.push_async_callback(servers.close)
-
-
-def _lines(lines: Iterable[Words]) -> Words | None:
-    said = list(lines)
-    return Words("\n".join(w.en for w in said), "\n".join(w.zh for w in said)) if said else None

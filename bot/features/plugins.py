@@ -15,12 +15,12 @@ from brain.items import Item
 from brain.model import Model, Reply, Request
 from brain.toolbox import failure
 from brain.tools import Result, Tool, ToolSource
-from brain.words import Problem, Words
+from brain.words import Problem, Words, joined
 
 HOOK_SECONDS = 30
 
-LOADED = Words("Plugins: {names}.{faults}", "插件：{names}。{faults}")
-FAILED = Words("\nPlugin {name} failed: {why}", "\n插件 {name} 出错：{why}")
+LOADED = Words("Plugins: {names}.", "插件：{names}。")
+FAILED = Words("Plugin {name} failed: {why}", "插件 {name} 出错：{why}")
 
 
 def wire(house: House) -> None:
@@ -57,10 +57,9 @@ def _add_channels(house: House, channels: dict[str, Channel]) -> None:
     house.statuses += [platform.status for platform in made.values()]
 
 
-def _status(plugins: Plugins, scrub: Callable[[str], str]) -> Words:
+def _status(plugins: Plugins, scrub: Callable[[str], str]) -> Words | None:
     faults = [FAILED.format(name=name, why=scrub(why)) for name, why in plugins.faults.items()]
-    said = Words("".join(fault.en for fault in faults), "".join(fault.zh for fault in faults))
-    return LOADED.format(names=", ".join(plugins.loaded) or "-", faults=said)
+    return joined([LOADED.format(names=", ".join(plugins.loaded) or "-"), *faults])
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from brain.people import OWNER_SCOPE
 from brain.thread import Thread
 from brain.tools import Result, Tool
 from brain.values import Frozen
-from brain.words import Problem, Words
+from brain.words import Problem, Words, joined
 from skills.delegate import worktree
 from skills.delegate.children import is_busy, title_of
 from skills.delegate.delegation import Delegation
@@ -59,7 +59,7 @@ class Manager:
 
     async def problems(self) -> Words | None:
         own = await self.delegation.own_agents()
-        return _lines([found.words for found in own.values() if isinstance(found, Problem)])
+        return joined([found.words for found in own.values() if isinstance(found, Problem)])
 
     async def _touches(self, call: Manage, context: Context) -> list[Touch]:
         if call.action == "merge":
@@ -100,7 +100,7 @@ class Manager:
         if verb:
             return HELP
         broken = await self.problems() if context.scope == OWNER_SCOPE else None
-        return _lines([self._list(context), *filter(None, [broken])])
+        return joined([self._list(context), *filter(None, [broken])])
 
     def _list(self, context: Context) -> Words:
         def line(child: Thread) -> Words:
@@ -111,7 +111,7 @@ class Manager:
                 id=child.id, name=child.state.opened.agent.name, state=state, title=title_of(child)
             )
 
-        return _lines([line(child) for child in self.delegation.children.listed(context)]) or NONE
+        return joined([line(child) for child in self.delegation.children.listed(context)]) or NONE
 
     async def _tell(self, call: Manage, context: Context) -> Thread:
         child = self._child(call, context)
@@ -150,7 +150,3 @@ class Manager:
         if not (head := await worktree.tip(job)):
             raise Problem(NO_BRANCH)
         return job, head
-
-
-def _lines(lines: list[Words]) -> Words | None:
-    return Words("\n".join(w.en for w in lines), "\n".join(w.zh for w in lines)) if lines else None

@@ -14,7 +14,6 @@ from skills.delegate.children import is_child, title_of
 from skills.delegate.harnesses import HARNESSES
 from skills.delegate.results import card_id
 from skills.delegate.worktree import Job, job_of
-from skills.jobs.runner import last_ending
 
 MIN_SECONDS = 15  # between updates; a tenth of the job's age once that is more, to spare quotas
 LINES = 5
@@ -73,7 +72,7 @@ class Progress:
                 job, turn = job_of(thread.state.opened.agent), thread.state.turn
                 goes_on = (turn and thread.task) or thread.id in self._paces
                 if job and _live(thread) and not goes_on:
-                    self._clear_up(thread, job, None if turn else last_ending(thread))
+                    self._clear_up(thread, job, None if turn else thread.state.ended)
 
     def _clear_up(self, thread: Thread, job: Job, end: TurnEnded | None) -> None:
         """The card is closed last, so that a live one tells `recover` that processes may remain."""

@@ -13,7 +13,7 @@ from brain.clock import Clock, Due
 from brain.people import OWNER_SCOPE, Place, Scope
 from brain.schedule import Schedule
 from brain.values import id_from
-from brain.words import Language, Problem, Words
+from brain.words import Language, Problem, Words, joined
 from skills.inspections import network
 from skills.inspections.checker import Checker
 from skills.inspections.checks import HttpCheck
@@ -67,8 +67,7 @@ class Inspector:
         self._stamps = stamps
 
     def status(self) -> Words | None:
-        whys = self.broken.values()
-        return Words("\n".join(w.en for w in whys), "\n".join(w.zh for w in whys)) if whys else None
+        return joined(self.broken.values())
 
     async def run(self, due: Due) -> None:
         name, records = due.entry.name, self.reporter.records

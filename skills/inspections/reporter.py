@@ -23,7 +23,6 @@ from skills.inspections.file import Inspection
 from skills.inspections.folder import ESCALATION, EXPLAINER, RELEASE, REPORT
 from skills.inspections.record import Record, Records, Report, Snooze, key_of
 from skills.inspections.report import card_for, explained, text_for
-from skills.jobs.runner import last_ending
 
 ESCALATE_AFTER = timedelta(minutes=15)
 SNOOZE = timedelta(hours=4)
@@ -154,7 +153,7 @@ class Reporter:
             await asyncio.wait([thread.task], timeout=self.patience_seconds)
         if thread.state.turn and not (thread.task or thread.state.asks):
             await self.hub.submit(thread, Interrupt(by=OWNER))  # paused, and stale by tomorrow
-        ending = last_ending(thread)
+        ending = thread.state.ended
         return ending.text if ending and ending.outcome == "done" else ""
 
     def _task(self, report: Report, inspection: Inspection, record: Record) -> str:

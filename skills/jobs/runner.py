@@ -102,16 +102,16 @@ class Runner:
         for child in threads.index.children(thread.id):
             await threads.get(child.id).until(_finished)
         await thread.until(_finished)
-        if (ending := last_ending(thread)) and ending.outcome in ("failed", "limit"):
-            told = ending.posts[-1].content  # unlike its text, in the job's language
-            assert isinstance(told, Plain)
-            why = told.text.partition("\n")[0]  # the rest lists calls, which may be private
-            raise Problem(Words(why, why))
+        if (ending := thread.state.ended) and ending.outcome in ("failed", "limit"):
+            raise Problem(Words(why := _last_notice(thread), why))
 
 
-def last_ending(thread: Thread) -> TurnEnded | None:
-    events = [event for _, event in scan(thread.journal.path) if isinstance(event, TurnEnded)]
-    return events[-1] if events else None
+def _last_notice(thread: Thread) -> str:
+    """In the job's language. Only its first line: the rest lists calls, which may be private."""
+    *_, ending = (event for _, event in scan(thread.journal.path) if isinstance(event, TurnEnded))
+    notice = ending.posts[-1].content
+    assert isinstance(notice, Plain)
+    return notice.text.partition("\n")[0]
 
 
 def _may_run(job: Job, person: Requester) -> bool:
