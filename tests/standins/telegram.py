@@ -80,7 +80,7 @@ class Telegram(Chat):
         self.blocked = set()  # chats
         self.deleted_topics = set()
         self.update_ids = itertools.count(5000)
-        self._refs = itertools.count(1)
+        self.refs = itertools.count(1)
         self._said, self._files, self._toasts, self._moved = {}, {}, {}, {}
         self._faults = defaultdict(list)
         self._draft_times = defaultdict(list)
@@ -105,7 +105,7 @@ class Telegram(Chat):
         self, user, text, *, chat=None, mention=True, reply_to=None, topic=None, file=None, **fields
     ):
         """`fields` go into the update's message as they are."""
-        ref, chat = next(self._refs), chat or user
+        ref, chat = next(self.refs), chat or user
         if chat.startswith("-") and mention:
             name = f"@{BOT['username']}"
             text = re.sub(r"^(/\w+)?", lambda m: m[0] + name if m[0] else f"{name} ", text, count=1)
@@ -127,7 +127,7 @@ class Telegram(Chat):
         return self.say(user, text, mention=False, forward_origin=origin, **options)
 
     async def album(self, user, caption, files, *, last_after=0, **options):
-        group = str(next(self._refs))
+        group = str(next(self.refs))
         for index, file in enumerate(files):
             if index == len(files) - 1:
                 await asyncio.sleep(last_after)
@@ -138,7 +138,7 @@ class Telegram(Chat):
         self.push(edited_message=self._said[ref] | {"text": text, "edit_date": int(time.time())})
 
     async def press(self, user, message, index):
-        id = str(next(self._refs))
+        id = str(next(self.refs))
         self._toasts[id] = None
         data = message.first_keyboard[index]["callback_data"]
         query = {"id": id, "from": _user(user), "message": _wire(message), "data": data}
@@ -357,7 +357,7 @@ class Telegram(Chat):
         return message
 
     def _post(self, params, **content):
-        message = Message(str(next(self._refs)), self._chat(params), **content)
+        message = Message(str(next(self.refs)), self._chat(params), **content)
         message.topic = params.get("message_thread_id", "")
         message.silent = params.get("disable_notification", False)
         if reply := params.get("reply_parameters"):
