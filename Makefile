@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet -c deploy/constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --no-compile -c deploy/constraints.txt
 
 .PHONY: run test lint
 .DELETE_ON_ERROR:
