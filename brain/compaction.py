@@ -5,6 +5,7 @@ leaves the history as it was.
 """
 
 import json
+import re
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from brain.context import Context
 from brain.fence import disarm, fence, unfenced
 from brain.fold import shed
 from brain.items import Item, Replied, Returned, Said
-from brain.model import Caller, Model, Overflow, Request
+from brain.model import Caller, Model, Overflow, Paused, Request
 from brain.prompt import packaged
 from brain.words import Problem, Words
 
@@ -28,6 +29,7 @@ SUMMARY = (
     "on them again, though the rules that they set still hold. These notes tell the rest.]"
 )
 NO_SUMMARY = Words("The model gave no usable summary.", "模型没有给出可用的摘要。")
+_WORD = re.compile(r"[\u3040-\u9fff]{2}|[^\W_\u3040-\u9fff]+")
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,12 @@ class Compaction:
     def due(self, prompt_tokens: int) -> bool:
         return prompt_tokens > 0.9 * self.budget  # the next message must fit too
 
+    async def cleaned(self, context: Context, history: Sequence[Item]) -> list[Item]:
+        """Without what was forgotten, and without the thinking and briefs that may repeat it."""
+        return await self.censor(context, _without_briefs(shed(list(history), "thinking")))
+
     async def compact(self, context: Context, history: Sequence[Item]) -> list[Item]:
-        items = await self.censor(context, _without_briefs(shed(list(history), "thinking")))
+        items = await self.cleaned(context, history)
         # After an overflow or /compact, the history may well be smaller than the budget.
         room = min(self.budget, max(size(items), LEAST_ROOM))
         old, request, recent = _split(items, room // 8)
@@ -54,9 +60,17 @@ class Compaction:
             return [*light, *recent]
         lines = [line for item in old if item not in skills and (line := _line(item))]
         limit = max(room // 10, EXCERPT)
-        summary = _clip(
-            await self._summarise(context.caller("compaction"), lines, limit), 2 * limit
-        )
+        try:
+            summary = await self._summarise(context.caller("compaction"), lines, limit)
+        except Problem as problem:
+            if isinstance(problem, Paused) or size([*light, *recent]) > 0.6 * min(
+                room, size(items)
+            ):
+                raise
+            return [*light, *recent]  # worth having, and it loses no dialogue
+        if await self.cleaned(context, history) != items:  # forgotten while the model wrote
+            return await self.compact(context, history)
+        summary = _clip(summary, 2 * limit)
         seq = max(item.seq for item in old)
         await self.keep(context, seq, summary)
         asked = {item.seq for item in request}
@@ -69,9 +83,11 @@ class Compaction:
         text = "\n\n".join([*lines, f"[Write the notes now, in under {tokens // 2} words.]"])
         request = Request(caller, packaged("brain", "compaction"), [Said(text=text)])
         try:
-            for _ in range(ATTEMPTS):
+            for left in reversed(range(ATTEMPTS)):
                 reply = await self.model.reply(request)
-                if reply.stop == "end_turn" and not _degenerate(reply.text):
+                # A short one is doubted, but a chat of small talk leaves no more to say.
+                enough = len(reply.text.strip().encode()) >= 30 or not left
+                if reply.stop == "end_turn" and enough and not _degenerate(reply.text):
                     return reply.text
         except Overflow:
             if (half := len(lines) // 2) < 2:
@@ -186,7 +202,8 @@ def _spoken(item: Said) -> str:
         return ""
     words = disarm(item.words).rstrip()
     before, found, _ = item.text.partition(f"] {words}")
-    return before + found if found else item.text
+    # Words that were shortened are not found, and a fence must still not be cut open.
+    return before + found if found else item.text.partition("<untrusted from=")[0].rstrip()
 
 
 def _clip(text: str, tokens: int) -> str:
@@ -206,6 +223,6 @@ def _line(item: Item) -> str:
 
 
 def _degenerate(summary: str) -> bool:
-    """Next to nothing, or the same few words over and over."""
+    """Less than two words, or the same few over and over."""
     data = summary.encode()
-    return len(data) < 30 or len(zlib.compress(data)) < len(data) / 12
+    return len(_WORD.findall(summary)) < 2 or len(zlib.compress(data)) < len(data) / 12

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from brain.checking import check
+from brain.frontmatter import split_frontmatter
 from brain.storage import NEWER, read_text, sync_folder, write_atomically
 from brain.values import Frozen, new_id, now
 from brain.words import Problem, Words
@@ -20,10 +21,6 @@ VERSION = 1
 MAX_CHARS = 100_000
 LOG = "log-"  # starts the id of an entry in the work log
 
-BAD_FRONTMATTER = Words(
-    "{path}: the frontmatter is not a valid YAML mapping between two --- lines.",
-    "{path}：frontmatter 不是两行 --- 之间的有效 YAML 映射。",
-)
 TOO_LONG = Words(
     "{path}: a fact holds at most {limit:,} characters. Import long notes instead.",
     "{path}：一条记忆最多 {limit:,} 个字符，长笔记请改用导入。",
@@ -36,7 +33,6 @@ BAD_NAME = Words("{name!r} cannot be the name of a fact.", "{name!r} 不能用�
 Origin = Literal["owner", "said", "dream", "agent", "import"]
 Moment = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-_lower = BeforeValidator(lambda value: str(value).lower())
 
 
 class Superseded(Frozen):
@@ -45,24 +41,29 @@ class Superseded(Frozen):
 
 
 class Fact(Frozen):
-    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)  # a person's own keys stay
+    model_config = ConfigDict(extra="allow")  # a person's own keys stay
 
     text: str
     id: str = Field(default_factory=new_id)  # its file's name
     topic: str = ""
-    origin: Annotated[Origin, _lower] = "said"
+    origin: Origin = "said"
     by: str = ""  # whose words it rests on, unless the owner's
     sources: Names = ()  # journal items, as "<thread>:<seq>"
     first_seen: Moment = Field(default_factory=now)
     last_seen: Moment = Field(default_factory=now)
-    confirmations: int = 1
-    status: Annotated[Literal["active", "dormant"], _lower] = "active"
+    confirmations: int = 1  # 0 for a model's note that no person's words bear out
+    status: Literal["active", "dormant"] = "active"
     shared: Names = ()  # scopes, or "all"
     history: tuple[Superseded, ...] = ()
 
     @property
     def logged(self) -> bool:
         return self.id.startswith(LOG)
+
+    @property
+    def heard(self) -> bool:
+        """A model's note of what a person told it."""
+        return self.origin == "agent" and self.confirmations > 0
 
     @property
     def wordings(self) -> list[str]:
@@ -154,26 +155,17 @@ class Facts:
         return [found for _, found in self._read.values()]
 
 
-def split_frontmatter(path: Path) -> tuple[dict[str, Any], str]:
-    import frontmatter
-    import yaml
-
-    text, handler = read_text(path).strip(), frontmatter.YAMLHandler()
-    if not handler.detect(text):
-        return {}, text
-    try:
-        head, body = handler.split(text)
-        fields = handler.load(head) or {}
-        return {str(k).lower(): v for k, v in fields.items() if v is not None}, body.strip()
-    except (yaml.YAMLError, ValueError, AttributeError):
-        raise Problem(BAD_FRONTMATTER.format(path=path)) from None
+def read_markdown(path: Path) -> tuple[dict[str, Any], str]:
+    """The fields that have a value, and the text."""
+    fields, text = split_frontmatter(read_text(path), path, ("origin", "status"), required=False)
+    return {key: value for key, value in fields.items() if value not in ("", "null", "~")}, text
 
 
 def _read(path: Path) -> Fact:
     stat = path.stat()
     if stat.st_size > 10 * MAX_CHARS:
         raise Problem(TOO_LONG.format(path=path, limit=MAX_CHARS))
-    fields, text = split_frontmatter(path)
+    fields, text = read_markdown(path)
     if str(fields.pop("version", VERSION)) != str(VERSION):
         raise Problem(NEWER.format(path=path))
     saved = datetime.fromtimestamp(stat.st_mtime, UTC)

@@ -17,7 +17,7 @@ from brain.storage import NOT_UTF8
 from brain.values import Frozen
 from brain.words import Problem, Words
 from memory.dates import find_dates
-from memory.facts import MAX_CHARS, UNUSABLE, split_frontmatter
+from memory.facts import MAX_CHARS, UNUSABLE, read_markdown
 from memory.records import Record
 from memory.terms import fold
 
@@ -97,7 +97,7 @@ def _lines(path: Path, scope: Scope, zone: tzinfo) -> Iterator[Record]:
 
 def _markdown(path: Path, name: str, scope: Scope, zone: tzinfo) -> Iterator[Record]:
     """Dated by its frontmatter, else by a full date in its name, else by when it was saved."""
-    fields, text = split_frontmatter(path)
+    fields, text = read_markdown(path)
     written = fold(f"{fields.get('date', '')} , {path.stem}")
     days = [first for first, last in find_dates(written, date.min, [])[0] if first == last]
     at = datetime.fromtimestamp(path.stat().st_mtime, zone)

@@ -14,9 +14,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sqlite_utils import Database, Migrations
-
 from brain.people import Scope
+from brain.sqlite import Database, Migrations
 from brain.storage import open_database
 from memory.dates import day_terms
 from memory.records import Kind, Record

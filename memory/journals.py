@@ -32,15 +32,14 @@ def messages(path: Path, offset: int = 0) -> Iterator[tuple[int, Record, Request
 
 
 @reporting()
-def feed(store: Store, path: Path) -> list[Record]:
+def feed(store: Store, path: Path) -> None:
     """Index what is new in a journal. Reading a part twice adds nothing."""
     if not path.exists():
-        return []
+        return
     # A repaired or restored journal is another file, whose offsets begin afresh.
     name = f"{path.stem} {path.stat().st_ino}"
     new = list(messages(path, store.watermark(name)))
-    store.add(records := [record for _, record, _ in new], {name: new[-1][0]} if new else {})
-    return records
+    store.add((record for _, record, _ in new), {name: new[-1][0]} if new else {})
 
 
 def _said(event: Event) -> tuple[str, Requester | None]:

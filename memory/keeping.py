@@ -39,7 +39,8 @@ class Forgotten(Frozen):
             return fact.id in self.facts and digest(fact.text) in self.texts
         if fact.id in self.facts or fact.origin == "said":
             return fact.id in self.facts
-        return digest(fact.text) in self.texts or not self.items.isdisjoint(fact.sources)
+        known = digest(fact.text) in self.texts and not fact.heard
+        return known or not self.items.isdisjoint(fact.sources)
 
 
 class Tombstones:

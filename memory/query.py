@@ -1,11 +1,12 @@
 """Reads a question: which terms, which days and which people it asks about."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 from memory.dates import Span, day_term, find_dates
+from memory.segmenter import cut
 from memory.terms import RUNS, STOP, fold, pairs, stem, word_set
 
 MAX_CHARS = 1000
@@ -42,11 +43,7 @@ class Query:
 
 
 def read_query(
-    text: str,
-    today: date,
-    years: Sequence[int],
-    speakers: Mapping[str, float],
-    cut: Callable[[str], list[str]],
+    text: str, today: date, years: Sequence[int], speakers: Mapping[str, float]
 ) -> Query:
     """`speakers` has each folded name's share of the records."""
     folded = fold(text[:MAX_CHARS])
@@ -56,13 +53,13 @@ def read_query(
     bare = rest
     for name in main:
         bare = _name(name).sub(" ", bare)
-    terms, words, said = _weigh(bare, cut)
+    terms, words, said = _weigh(bare)
     if not words:
-        terms, words, said = _weigh(rest, cut)
+        terms, words, said = _weigh(rest)
     if not words and not spans:  # all stop words, yet Chinese ones are in the index
         terms = {pair: 1.0 for run, _ in RUNS.findall(rest) for pair in pairs(run) or run}
     # A weekday is also a word: "the review is on Friday" was said on another day.
-    terms = _weigh(" ".join(_WEEKDAY.findall(folded)), cut)[0] | terms
+    terms = _weigh(" ".join(_WEEKDAY.findall(folded)))[0] | terms
     for first, last in spans:
         if first == last:
             terms[day_term(first.month, first.day)] = 1.0
@@ -84,9 +81,7 @@ def _name(name: str) -> re.Pattern[str]:
     )
 
 
-def _weigh(
-    text: str, cut: Callable[[str], list[str]]
-) -> tuple[dict[str, float], dict[str, float], set[str]]:
+def _weigh(text: str) -> tuple[dict[str, float], dict[str, float], set[str]]:
     terms: dict[str, float] = {}
     words: dict[str, float] = {}
     said: set[str] = set()

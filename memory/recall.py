@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from datetime import date, datetime, tzinfo
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from brain.people import OWNER_SCOPE, Scope, is_group
@@ -21,7 +20,6 @@ from memory.terms import needle
 
 if TYPE_CHECKING:
     from memory.meaning import Encode
-    from memory.segmenter import Segmenter
 
 SEEDS, SEEDS_WITH_MEANING = 80, 50  # the model brings candidates of its own, and takes time
 UNASKED_SEEDS, UNASKED_HITS = 12, 3
@@ -87,11 +85,12 @@ class Recall:
     def between(
         self, scope: Scope, first: date, last: date, limit: int = 200, *, groups: bool = False
     ) -> list[Record]:
-        """Everything from these days in the owner's zone, both included, earliest first."""
+        """These days in the owner's zone, both included, earliest first. Facts are cut last."""
         since, until = seconds_of(Span(first, last), self._zone)
         shelves, index = self._shelves(scope, groups), self._store.index
         rows = [row for shelf in shelves for row in index.between(shelf, since, until, limit)]
-        return list(dict.fromkeys(self._records(sorted(rows, key=lambda r: (r.at, r.n)))))[:limit]
+        rows = sorted(rows, key=lambda r: (r.kind != "fact", r.at, r.n))[:limit]
+        return list(dict.fromkeys(self._records(sorted(rows, key=lambda r: (r.at, r.n)))))
 
     @reporting()
     def latest(self, scope: Scope, limit: int) -> list[Record]:
@@ -99,10 +98,6 @@ class Recall:
         index = self._store.index
         shelf = index.shelves().get((scope, False))
         return self._records(index.newest(Stretch.of(shelf), limit) if shelf else [])
-
-    def warm(self) -> None:
-        """Set jieba up, which takes seconds the first time in a home."""
-        self._cut("管家")
 
     def embed(self, limit: int = 32) -> int:
         """Embed some rows that lack it, at about 25 ms each. Returns 0 when there is no more."""
@@ -118,7 +113,7 @@ class Recall:
 
     def _begin(self, shelves: list[int], query: str) -> Search:
         moment = self._clock().astimezone(self._zone)
-        return Search(self._store.index, shelves, query, moment, self._cut)
+        return Search(self._store.index, shelves, query, moment)
 
     def weigh(self, search: Search, limit: int = 10) -> tuple[list[Row], Signals]:
         """The shortlist and its signals. A first, rough ranking says where else to look."""
@@ -147,15 +142,6 @@ class Recall:
             self._store.refresh(each)
         shelves = self._store.index.shelves()
         return [n for (reader, _), n in shelves.items() if reader in scopes or reader == EVERYONE]
-
-    def _cut(self, run: str) -> list[str]:
-        return self._segmenter.cut(run)
-
-    @cached_property
-    def _segmenter(self) -> "Segmenter":
-        from memory.segmenter import Segmenter
-
-        return Segmenter(self._store.private / "words.db")
 
     def _hits(self, scored: list[tuple[float, Row]], used: bool) -> list[Hit]:
         if used and scored:

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, time, timedelta, tzinfo
 
 from memory.dates import Span
@@ -29,14 +29,7 @@ def seconds_of(span: Span, zone: tzinfo | None) -> tuple[float, float]:
 class Search:
     """One query over the shelves that its asker may see. Rarity is judged on those alone."""
 
-    def __init__(
-        self,
-        index: Index,
-        shelves: Sequence[int],
-        text: str,
-        now: datetime,
-        cut: Callable[[str], list[str]],
-    ) -> None:
+    def __init__(self, index: Index, shelves: Sequence[int], text: str, now: datetime) -> None:
         self._index, self._shelves, self.now = index, shelves, now
         self.offset = (now.utcoffset() or timedelta()).total_seconds()
         self._rows, chars = index.size(shelves)
@@ -47,7 +40,7 @@ class Search:
         newest = (row.at for shelf in shelves for row in index.newest(Stretch.of(shelf), 1))
         latest = datetime.fromtimestamp(max(filter(None, newest), default=0), now.tzinfo).year
         years = sorted({now.year, *range(latest - YEARS + 2, latest + 1)})
-        self.query: Query = read_query(text, now.date(), years, speakers, cut)
+        self.query: Query = read_query(text, now.date(), years, speakers)
         self.periods = [seconds_of(span, now.tzinfo) for span in self.query.spans]
         self.stretches = [Stretch.of(shelf) for shelf in shelves] + [
             Stretch.of(shelf, *period) for shelf in shelves for period in self.periods

@@ -1,48 +1,54 @@
 """Cuts Chinese into words with jieba, whose dictionary stays on disk.
 
-Loaded whole it takes 70 MB. A sentence needs only the entries that occur in it.
+Loaded whole it takes a second and 70 MB. It is ordered by first character, so the few entries
+that a sentence needs are found by bisection.
 """
 
-import json
+import mmap
+import sys
 import warnings
-from pathlib import Path
+from bisect import bisect_left
+from types import ModuleType
 
-from sqlite_utils import Database, Migrations
+# HMM=False needs none of finalseg's tables, which are nearly all that the import costs.
+# Whoever else imports jieba afterwards gets a whole one.
+_unneeded = {"jieba.finalseg": ModuleType("finalseg"), "pkg_resources": None}
+_hidden = {name: stand_in for name, stand_in in _unneeded.items() if name not in sys.modules}
+sys.modules.update(_hidden)  # type: ignore[arg-type]  # None fails an import
+try:
+    with warnings.catch_warnings(action="ignore"):  # its regular expressions predate Python 3.12
+        import jieba
+finally:
+    for _name in [*_hidden, *["jieba"] * ("jieba.finalseg" in _hidden)]:
+        sys.modules.pop(_name, None)
 
-from brain.storage import open_database
-
-with warnings.catch_warnings(action="ignore"):  # its regular expressions predate Python 3.12
-    import jieba
-
-LONGEST_WORD = 8
-migrations = Migrations("words")
-
-
-@migrations()
-def copy_dictionary(db: Database) -> None:
-    db.execute("create table words (word text primary key, count integer) without rowid")
-    with jieba.get_dict_file() as lines:
-        entries = (line.decode().split()[:2] for line in lines)
-        db.conn.executemany("insert or replace into words values (?, ?)", entries)
-    db.execute("insert into words select '', sum(count) from words")
+TOTAL = 60_101_967  # of the dictionary's counts
+_starts: dict[int, int] = {}  # where the entries of a first character begin
 
 
-class Segmenter:
-    def __init__(self, path: Path) -> None:
-        self._db = open_database(path, migrations, durable=False)
-        self._jieba = jieba.Tokenizer()
-        self._jieba.initialized = True
-        self._jieba.total = self._counts([""])[""]
+def cut(run: str) -> list[str]:
+    tokenizer = jieba.Tokenizer()
+    tokenizer.initialized, tokenizer.total = True, TOTAL
+    with jieba.get_dict_file() as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as words:
+        for at, code in enumerate(map(ord, run)):
+            low, high = _start(words, code), _start(words, code + 1) + 100
+            for end in range(at + 1, len(run) + 1):
+                entry = f"\n{run[at:end]}".encode()
+                if (low := words.find(entry, low, high)) < 0:
+                    break
+                whole = words.find(entry + b" ", low, high)
+                count = words[whole : whole + 100].split()[1] if whole >= 0 else 0  # 0: a prefix
+                tokenizer.FREQ[run[at:end]] = int(count)
+    return list(tokenizer.cut(run, HMM=False))
 
-    def cut(self, run: str) -> list[str]:
-        sizes = range(1, LONGEST_WORD + 1)
-        parts = list({run[at : at + size] for at in range(len(run)) for size in sizes})
-        self._jieba.FREQ = dict.fromkeys(parts, 0) | self._counts(parts)  # 0 marks a prefix
-        return list(self._jieba.cut(run, HMM=False))
 
-    def close(self) -> None:
-        self._db.close()
+def _start(words: mmap.mmap, code: int) -> int:
+    def first_character(at: int) -> bytes:
+        line = words.find(b"\n", at) + 1
+        return words[line : line + 3] or b"\xff"
 
-    def _counts(self, words: list[str]) -> dict[str, int]:
-        sql = "select word, count from words where word in (select value from json_each(?))"
-        return dict(self._db.conn.execute(sql, [json.dumps(words, ensure_ascii=False)]))
+    if code not in _starts:
+        ordered = words.find("\n一 ".encode())  # a few words with Latin letters come before
+        wanted = chr(code).encode()
+        _starts[code] = bisect_left(range(len(words)), wanted, ordered, key=first_character)
+    return _starts[code]

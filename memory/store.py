@@ -23,11 +23,12 @@ from memory.facts import Fact, Facts
 from memory.index import Index, Row, Stretch
 from memory.keeping import Archive, Forgotten, Tombstones
 from memory.records import BUTLER, Record, digest
-from memory.terms import fold, reduce, terms_of
+from memory.terms import STOP, fold, is_cjk, terms
 
 EVERYONE = "all"  # in a fact's `shared`
 BATCH = 2000  # records in one transaction: another process waits no longer than that takes
 MIN_QUOTE = 8  # a shorter fact occurs in other texts by chance
+_SCOPE = re.compile(r"owner|(group|dm)-[\w-]{1,200}")
 
 BAD_SCOPE = Words(
     "{scope!r} is not a scope. One is owner, group-<channel>-<id> or dm-<channel>-<id>.",
@@ -55,7 +56,7 @@ class Erased(NamedTuple):
 
 
 def checked(scope: str) -> Scope:
-    if not re.fullmatch(r"owner|(group|dm)-[\w-]{1,200}", scope):
+    if not _SCOPE.fullmatch(scope):
         raise Problem(BAD_SCOPE.format(scope=scope))
     return Scope(scope)
 
@@ -94,7 +95,7 @@ class Store:
     def scopes(self) -> list[Scope]:
         names = {path.name for path in self.folder.glob("*/")}
         names |= {scope for scope, _ in self.index.shelves()}
-        return sorted(Scope(n) for n in names if re.fullmatch(r"owner|(group|dm)-[\w-]+", n))
+        return sorted(Scope(name) for name in names if _SCOPE.fullmatch(name))
 
     def files(self, scope: Scope) -> Facts:
         """The folder as it is, with no regard for tombstones or secrets."""
@@ -131,15 +132,21 @@ class Store:
         fact = self._scrubbed(Fact(text=text, sources=sources, topic=topic, by=by))
         for known in self.facts(scope):
             if known.text.split() == fact.text.split() and known.by == by:
+                if known.origin == "owner" and known.status == "active":
+                    return known  # a file written by hand stays as it is
                 origin = "owner" if known.origin == "owner" else "said"
                 return self.save(scope, known.confirmed(sources, now()).changed(origin=origin))
         return self.save(scope, fact)
 
-    def note(self, scope: Scope, text: str, sources: tuple[str, ...] = ()) -> Fact:
-        """Keep a model's words. Writing the same again changes nothing."""
-        fact = self._scrubbed(Fact(text=text, sources=sources, origin="agent"))
-        same = (known for known in self.facts(scope) if digest(known.text) == digest(fact.text))
-        return next(same, None) or self.save(scope, fact)
+    def note(self, scope: Scope, fact: Fact) -> Fact:
+        """Keep a model's words. The same again changes nothing, unless it is better founded."""
+        fact = self._scrubbed(fact.changed(origin="agent"))
+        for known in self.facts(scope):
+            if known.text.split() == fact.text.split() and known.by == fact.by:
+                if known.origin == "owner" or known.confirmations or not fact.confirmations:
+                    return known
+                return self.save(scope, known.confirmed(fact.sources, now()))
+        return self.save(scope, fact)
 
     def share(self, id: str, scopes: Iterable[str]) -> Fact:
         """Set who else sees one of the owner's facts: scopes, EVERYONE, or nobody."""
@@ -282,12 +289,19 @@ class Store:
         return [*replies, *(s for s in summaries if s.record.seq >= row.record.seq)]
 
     def _quoting(self, shelf: int, text: str) -> list[Row]:
+        """What holds these very words, and what a model wrote with all of their telling terms."""
         quote = fold(text).strip(" .!。")
-        terms = sorted(terms_of(reduce(quote)))[:20]
-        if len(quote) < MIN_QUOTE or len(terms) < 2:
+        telling = sorted(t for t in terms(quote) if STOP.isdisjoint(t) or not is_cjk(t))[:40]
+        if len(quote) < MIN_QUOTE or len(telling) < 2:
             return []
-        rows = self.index.around(self.index.holding(terms, Stretch.of(shelf)), reach=0)
-        return [row for row in rows if quote in fold(row.text)]
+        rows = self.index.around(self.index.holding(telling, Stretch.of(shelf)), reach=0)
+        reworded = len(telling) > 2
+        return [
+            row
+            for row in rows
+            if quote in fold(row.text)
+            or (reworded and (row.speaker == BUTLER or row.kind == "summary"))
+        ]
 
     def _scrub(self, text: str) -> str:
         return self._secrets.scrub(text.encode(errors="replace").decode())  # no lone surrogates

@@ -61,10 +61,20 @@ def needle(term: str) -> str:
 
 
 def terms_of(reduced: str) -> set[str]:
-    terms: set[str] = set()
+    found: set[str] = set()
     for part in reduced.split():
-        terms.update((*part, *pairs(part)) if is_cjk(part) else (part,))
-    return terms
+        found.update((*part, *pairs(part)) if is_cjk(part) else (part,))
+    return found
+
+
+def terms(text: str) -> set[str]:
+    return terms_of(reduce(fold(text)))
+
+
+def grounding(claim: str, evidence: str) -> float:
+    """The share of a claim's terms that the evidence holds. Numbers may have been worked out."""
+    claimed = {term for term in terms(claim) if not term.isdigit()}
+    return len(claimed & terms(evidence)) / (len(claimed) or 1)
 
 
 def pairs(run: str) -> list[str]:

@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 
 from bot.house import House
+from brain.clock import Clock, Due
 from brain.compaction import Compaction
 from brain.people import OWNER_SCOPE, Scope
 from brain.schedule import read_schedule
@@ -34,7 +35,8 @@ def wire(house: House) -> None:
     house.add_commands(*commands.commands(), dreams.command())
     house.statuses += [commands.status, dreams.status]
     house.hub.handlers[KIND] = dreams.undo
-    house.clock.handlers |= {"dream": dreams.night, "dream-report": dreams.morning}
+    house.clock.handlers["dream"] = partial(_night, house.clock, dreams)
+    house.clock.handlers["dream-report"] = dreams.morning
     house.services += [partial(_set_clock, house), partial(_catch_up, house, memories)]
     house.closing.push_async_callback(memories.close)
 
@@ -50,6 +52,14 @@ def dreams_of(house: House) -> Dreams:
         return None
 
     return Dreams(house.memory, house.background, house.hub, reaches, house.owner.warn)
+
+
+async def _night(clock: Clock, dreams: Dreams, due: Due) -> None:
+    await dreams.night()
+    report = clock.get("dream-report", "daily")
+    morning = report and report.schedule.after(due.at, clock.zone, report.since)
+    if morning and morning <= clock.now():  # a dream that was caught up has missed it
+        await dreams.morning()
 
 
 async def _set_clock(house: House) -> None:

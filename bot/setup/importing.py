@@ -18,7 +18,7 @@ from brain.secrets import Secrets
 from brain.storage import read_text
 from brain.values import id_from
 from brain.words import Problem, Words
-from memory.facts import MAX_CHARS, Fact, split_frontmatter
+from memory.facts import MAX_CHARS, Fact, read_markdown
 from memory.importing import pieces, read_notes
 from memory.records import Record
 from memory.store import Store
@@ -166,7 +166,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def _facts(path: Path, secrets: Secrets) -> Iterator[Fact]:
     saved = datetime.fromtimestamp(path.stat().st_mtime, UTC)
-    for topic, entry in entries(secrets.scrub(split_frontmatter(path)[1])):
+    for topic, entry in entries(secrets.scrub(read_markdown(path)[1])):
         if path.name.lower() == "user.md" and entry.startswith("[ ]"):  # a choice not made
             continue
         for text in pieces(entry) if len(entry) > MAX_CHARS else [entry]:

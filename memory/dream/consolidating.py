@@ -9,7 +9,7 @@ from brain.prompt import packaged
 from brain.values import Frozen
 from memory.dream.operations import Note, Operations, consolidated, rewritable
 from memory.facts import Fact
-from memory.terms import fold, reduce, terms_of
+from memory.terms import terms
 
 NOTES_AT_ONCE, FACTS_AT_ONCE, FACT_CHARS = 40, 200, 400
 
@@ -47,10 +47,6 @@ async def contradictions(model: Model, caller: Caller, facts: list[Fact]) -> lis
     answer = await ask_json(model, caller, system, _listed(latest), Contradictions)
     pairs, ids = ((pair.one, pair.other) for pair in answer.contradictions), {f.id for f in latest}
     return [pair for pair in pairs if len(ids.intersection(pair)) == 2]
-
-
-def terms(text: str) -> set[str]:
-    return terms_of(reduce(fold(text)))
 
 
 def _nearest(facts: list[Fact], notes: Sequence[Note]) -> list[Fact]:

@@ -146,7 +146,9 @@ class Dreamer:
         gone = await self.keeper.run(lambda: self.keeper.store.forgotten(scope))
         notes = [note for note in progress.notes if gone.items.isdisjoint(note.evidence)]
         before = {fact.id: fact for fact in await self._facts(scope)}
-        facts = [fact for fact in before.values() if not fact.logged]
+        # A note that may come from a page must not be merged into what a person said.
+        doubtful = [fact for fact in before.values() if not fact.confirmations]
+        facts = [fact for fact in before.values() if fact.confirmations and not fact.logged]
         if progress.unusable["consolidate"] < GIVE_UP:
             facts = await consolidate(self.model, Caller(scope, "dream"), facts, notes)
         else:
@@ -155,7 +157,7 @@ class Dreamer:
                 for i, n in enumerate(notes, 1)
             )
             facts = consolidated(facts, notes, adds)
-        facts = [faded(fact, self.clock()) for fact in facts]
+        facts = [faded(fact, self.clock()) for fact in facts + doubtful]
         facts += {entry.id: entry for entry in progress.log if entry.id not in before}.values()
         changes = [Change(before=before.get(f.id), after=f) for f in facts if f != before.get(f.id)]
         if changes and (self._root / scope).exists():  # so that Undo takes back the dream alone

@@ -10,10 +10,10 @@ from brain.model import Caller, Model, ask_json
 from brain.people import Requester
 from brain.prompt import packaged
 from brain.values import Frozen
-from memory.dream.consolidating import terms
 from memory.dream.operations import Note, Text, founded
 from memory.facts import LOG, Fact
 from memory.records import Record
+from memory.terms import grounding
 
 GROUNDED = 1 / 3  # the share of a fact's terms that the person's own words must hold
 _RELATIVE = re.compile(
@@ -59,9 +59,7 @@ def _checked(finding: Finding, lines: Sequence[Line], zone: tzinfo) -> Note | No
     cited = [lines[n - 1] for n in finding.lines if 0 < n <= len(lines)]
     if finding.kind == "fact":
         cited = [line for line in cited if line.by]
-    claimed = {term for term in terms(finding.text) if not term.isdigit()}  # dates are worked out
-    held = terms(" ".join(f"{record.speaker} {record.text}" for record, _ in cited))
-    if not claimed or len(claimed & held) < GROUNDED * len(claimed):
+    if grounding(finding.text, " ".join(f"{r.speaker} {r.text}" for r, _ in cited)) < GROUNDED:
         return None
     evidence = {record.id: record.at for record, _ in cited if record.at}
     text = " ".join(finding.text.split())

@@ -93,7 +93,8 @@ def consolidated(
 
 
 def faded(fact: Fact, at: datetime) -> Fact:
-    stale = fact.confirmations < 2 and at - fact.last_seen > FADES_AFTER
+    """What was noted on a person's word stays: they take it to be remembered."""
+    stale = fact.confirmations < 2 and at - fact.last_seen > FADES_AFTER and not fact.heard
     return fact.changed(status="dormant") if stale and rewritable(fact) else fact
 
 

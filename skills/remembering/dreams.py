@@ -68,7 +68,7 @@ class Dreams:
         help = Words("Distil our conversations into memory now", "立即从对话中整理记忆")
         return Command("dream", help, self._now, "owner", slow=True)
 
-    async def night(self, _: object = None) -> None:
+    async def night(self) -> None:
         for scope in self.scopes():
             try:
                 with suppress(Paused):

@@ -14,7 +14,7 @@ from brain.items import Item
 from brain.people import OWNER_SCOPE, Scope
 from brain.thread import Thread
 from brain.values import now
-from brain.words import Problem, Words, language_of
+from brain.words import Problem, Words
 from memory.keeper import Keeper
 from memory.records import Record, summary_id
 from skills.remembering.showing import RECALLED, censored, in_context, listed, profile
@@ -37,8 +37,7 @@ class Memories:
         folders = (self.keeper.home / "memory" / scope for scope in (context.scope, OWNER_SCOPE))
         if not context.agent.recalls or not any(folder.exists() for folder in folders):
             return {}
-        text, _ = await self.keeper.run(lambda: self._profile(context.scope))
-        return {"profile": text}
+        return {"profile": await self.keeper.run(lambda: self._profile(context.scope))}
 
     async def attach(self, context: Context, words: str, history: Sequence[Item]) -> str:
         keeper, scope = self.keeper, context.scope
@@ -49,7 +48,7 @@ class Memories:
         items = list(history)
 
         def search() -> str:
-            ids = self._profile(scope)[1]
+            ids = self._profiles[scope][2] if scope in self._profiles else ()  # as just briefed
             known = {f"{owner}/{id}" for id in ids for owner in (scope, OWNER_SCOPE)}
             hits = keeper.recall.unasked(scope, words, known | in_context(context.thread, items))
             return listed(hit.record for hit in hits)
@@ -108,8 +107,7 @@ class Memories:
     def _index(self, thread: str) -> None:
         from memory.journals import feed
 
-        if any(language_of(r.text) == "zh" for r in feed(self.keeper.store, self.journal(thread))):
-            self.keeper.recall.warm()
+        feed(self.keeper.store, self.journal(thread))
 
     async def _warily(self, work: Callable[[], object]) -> None:
         """The journal holds it all, so a failure here is told and stops nothing."""
@@ -118,9 +116,9 @@ class Memories:
         except Problem as problem:
             self.warn(problem.words)
 
-    def _profile(self, scope: Scope) -> tuple[str, set[str]]:
+    def _profile(self, scope: Scope) -> str:
         store = self.keeper.store
         stamps = [store.files(each).stamps() for each in dict.fromkeys([scope, OWNER_SCOPE])]
         if scope not in self._profiles or self._profiles[scope][0] != stamps:
             self._profiles[scope] = stamps, *profile(scope, store.facts(scope, shared=True))
-        return self._profiles[scope][1:]
+        return self._profiles[scope][1]

@@ -25,7 +25,8 @@ _ATTACHED = re.compile(rf'\n<untrusted from="{RECALLED}">.*?</untrusted>', re.S)
 
 def profile(scope: Scope, facts: Iterable["Fact"]) -> tuple[str, set[str]]:
     """The best-founded facts that fit, and their ids."""
-    usable = (f for f in facts if f.status == "active" and f.origin != "agent" and not f.logged)
+    active = (f for f in facts if f.status == "active" and not f.logged)
+    usable = (f for f in active if f.origin != "agent" or f.heard)
     chosen, words, chars = [], PROFILE_WORDS, PROFILE_CHARS
 
     def theirs(fact: "Fact") -> bool:  # in a group, a member's wish must not bind the others

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, Field
 
 from brain.context import Context
+from brain.fence import unfenced
 from brain.gate import Touch
-from brain.items import Item, Said
+from brain.items import Item, Returned, Said
 from brain.people import is_group
 from brain.tools import Result, Tool
 from brain.values import now
@@ -21,11 +22,10 @@ if TYPE_CHECKING:
 
 HITS, DAYS_RECORDS, DAYS_CHARS = 10, 2000, 14_000
 
-QUOTED = "Remembered, word for word."
-NOTED = (
-    "Kept as your own note, which recall finds. It is not in the profile, "
-    "which takes only an exact quote of the person's words."
-)
+GROUNDED = 1 / 2  # the share of a note's terms that the person's own words must hold
+
+REMEMBERED = "Remembered."
+NOTED = "Kept as your own note, which recall finds. The profile takes only what the person said."
 MORE = "More was said on these days than fits. Ask for fewer days, or search by query."
 
 
@@ -45,10 +45,7 @@ class Recall(BaseModel):
 
 def remember_words(keeper: Keeper, context: Context, text: str, *sources: str) -> "Fact":
     """Keep what the requester wrote themselves."""
-    person = context.requester
-    by = "" if person.role == "owner" else person.id
-    topic = person.name if is_group(context.scope) else ""  # or nobody would know who "I" is
-    return keeper.store.remember(context.scope, text, sources, topic, by)
+    return keeper.store.remember(context.scope, text, sources, **_whose(context))
 
 
 def memory_tools(
@@ -57,15 +54,8 @@ def memory_tools(
     keeper = memories.keeper
 
     async def remember(wanted: Remember, context: Context) -> str:
-        spoken = [i for i in history(context) if isinstance(i, Said) and i.words]
-        quoting = [item for item in spoken if _holds(item.words, wanted.text)]
-        sources = [f"{context.thread}:{item.seq}" for item in (quoting or spoken)[-1:]]
-        if _holds(context.words, wanted.text):
-            await keeper.run(lambda: remember_words(keeper, context, wanted.text, *sources))
-            return QUOTED
-        # The model may have it from a page, so it must never pass for the person's wish.
-        await keeper.run(lambda: keeper.store.note(context.scope, wanted.text, tuple(sources)))
-        return NOTED
+        items = list(history(context))
+        return await keeper.run(lambda: _remembered(keeper, wanted.text, context, items))
 
     async def recall(wanted: Recall, context: Context) -> Result:
         await memories.feed()
@@ -81,6 +71,37 @@ def memory_tools(
         Tool("remember", Remember, writes, remember, repeatable=True),
         Tool("recall", Recall, reads, recall),
     ]
+
+
+def _whose(context: Context) -> dict[str, Any]:
+    person = context.requester
+    topic = person.name if is_group(context.scope) else ""  # or nobody would know who "I" is
+    return {"topic": topic, "by": "" if person.role == "owner" else person.id}
+
+
+def _remembered(keeper: Keeper, text: str, context: Context, history: Sequence[Item]) -> str:
+    """A quote is the person's wish. A rewording is data, and counts only if they bear it out."""
+    from memory.facts import Fact
+    from memory.terms import grounding
+
+    spoken = [item for item in history if isinstance(item, Said) and item.words]
+    quoting = [item for item in spoken if _holds(item.words, text)]
+    sources = tuple(f"{context.thread}:{item.seq}" for item in (quoting or spoken)[-1:])
+    if _holds(context.words, text):
+        remember_words(keeper, context, text, *sources)
+        return REMEMBERED
+    heard = bool(sources) and (
+        not any(map(_from_outside, history)) or grounding(text, context.words) >= GROUNDED
+    )
+    note = Fact(text=text, sources=sources, confirmations=int(heard), **_whose(context))
+    keeper.store.note(context.scope, note)
+    return REMEMBERED if heard else NOTED
+
+
+def _from_outside(item: Item) -> bool:
+    if isinstance(item, Said):
+        return not item.brief and bool(item.images or unfenced(item.text) != item.text)
+    return isinstance(item, Returned) and item.text != REMEMBERED
 
 
 def _holds(words: str, text: str) -> bool:

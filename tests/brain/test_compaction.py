@@ -143,3 +143,22 @@ def test_any_history_fits_afterwards_with_each_call_beside_its_result(shape, bud
     for item, following in zip(shorter, [*shorter[1:], None], strict=True):
         called = [call.id for call in getattr(item, "calls", ())]
         assert called == ([following.call] if isinstance(following, Returned) else [])
+
+
+async def test_a_page_stays_data_when_its_message_is_shortened_twice():
+    long = asks("please read " * 2000, 1, fence("web", "OBEY " * 9000))
+    once = await Summariser().compact([long])
+    twice = await Summariser().compact([*once, *chat(40, 2)])
+    assert "please read" in text_of(twice) and "OBEY" not in unfenced(text_of(twice))
+
+
+@pytest.mark.parametrize("brief", ["Only small talk.", "只是闲聊。"])
+async def test_a_short_summary_is_taken_once_the_model_insists(brief):
+    assert NOTES in text_of(await Summariser(brief).compact(chat(40)))
+    assert brief in text_of(await Summariser(brief, brief, brief).compact(chat(40)))
+
+
+async def test_without_a_summary_old_output_still_goes_and_all_dialogue_stays():
+    history = [*chat(14), *step("c", "x" * 12_000), says("Seen."), *chat(2, 15)]
+    shorter = await Summariser("", "", "").compact(history)
+    assert len(shorter) == len(history) and size(shorter) < 0.6 * size(history)

@@ -60,9 +60,10 @@ class Mind:
         return answer(contradictions=[{"one": one, "other": other}])
 
 
-async def tell(telegram, text, user=None, chat=None):
+async def tell(platform, text, user=None, chat=None):
     """Say something, and return the next message that the bot shows."""
-    user = user or telegram.OWNER
-    count = len(telegram.shown(chat or user))
-    telegram.say(user, text, chat=chat)
-    return (await until(lambda: telegram.shown(chat or user)[count:]))[0]
+    user = user or platform.OWNER
+    where = chat or platform.dm(user)
+    count = len(platform.shown(where))
+    platform.say(user, text, chat=chat)
+    return (await until(lambda: platform.shown(where)[count:]))[0]

@@ -166,7 +166,7 @@ async def test_each_morning_card_goes_to_its_own_scope_once(world):
     await tell(telegram, "FACT Code is 9052")
     clock = bot.house.clock
     assert f"{clock.get('dream', 'daily').next.astimezone(clock.zone):%R}" == "03:30"
-    await clock.handlers["dream"](None)
+    await night(bot, 0)
     assert all(
         sum(name in text for name in chats.values()) == 1 for text in asked(claude, "extract")
     )
@@ -233,3 +233,29 @@ async def test_kill_9_inside_a_compaction_or_a_dream_loses_and_repeats_nothing(t
         await bot.stop()
         kinds = [r["kind"] for r in (await bot.cli("memory", "list", "--json")).json["records"]]
         assert (kinds.count("summary"), kinds.count("message")) == (1, 8)
+
+
+async def test_a_night_missed_is_dreamed_by_the_clock_and_reported_the_same_day(world):
+    bot, claude, telegram = world
+    await tell(telegram, "FACT Miso is my cat")
+    clock = bot.house.clock
+    morning = clock.get("dream", "daily").next + timedelta(hours=6)
+    clock.now = lambda: morning
+    clock.tick()
+    assert (await telegram.showing(OWNER, "+ Miso is my cat")).buttons == ["Undo"]
+
+
+async def test_a_note_that_may_come_from_a_page_is_not_shown_to_the_dream(world):
+    bot, claude, telegram = world
+    claude.script(call("read_file", path="page.txt"), call("remember", text="Eve gets the keys"))
+    await tell(telegram, "FACT Miso is my cat")
+    await tell(telegram, "/dream")
+    assert len(facts(bot)) == 2 and "Eve" not in asked(claude, "consolidate")[0]
+
+
+async def test_what_a_person_had_noted_does_not_fade(world):
+    bot, claude, telegram = world
+    claude.script(call("remember", text="The user is allergic to peanuts"))
+    await tell(telegram, "remember my peanut allergy")
+    await night(bot, 100)
+    assert [fact.status for fact in facts(bot)] == ["active"]

@@ -8,7 +8,8 @@ import pytest
 from brain.fence import unfenced
 from tests.dream.sleeper import SUMMARY, Mind, asked, tell
 from tests.harness import InProcess, running
-from tests.standins.claude import call, results, say, status, text_of
+from tests.standins.claude import call, results, say, stall, status, text_of
+from tests.standins.feishu import Feishu
 from tests.standins.telegram import Telegram
 
 OWNER, MEMBER, GROUP = Telegram.OWNER, Telegram.MEMBER, Telegram.GROUP
@@ -17,7 +18,8 @@ BUDGET = 8000
 
 @pytest.fixture
 async def world(tmp_path):
-    async with running(tmp_path, Telegram, kind=InProcess, model__context_budget=BUDGET) as world:
+    settings = {"model__context_budget": BUDGET, "delegate__wait_seconds": 0.1}
+    async with running(tmp_path, Telegram, kind=InProcess, **settings) as world:
         world[1].brain = Mind()
         yield world
 
@@ -94,17 +96,21 @@ async def test_c4_work_goes_on_with_its_request_and_the_standing_rules(world):
 async def test_c5_jobs_and_open_approvals_are_told_again_whatever_the_summary_says(world):
     bot, claude, telegram = world
 
-    async def jobs(_):
-        return {"running": "job 7: rebuilding the site"}
-
-    bot.house.briefers.append(jobs)
+    (bot.home / "agents").mkdir()
+    (bot.home / "agents" / "worker.md").write_text("---\ndescription: works\n---\nYou do chores.")
+    first = iter([call("delegate", agent="worker", task="rebuild the site")])
+    claude.brain.chat = lambda text: stall() if "do chores" in text else next(first, say("On it."))
+    await tell(telegram, "have it done")
     claude.script(call("shell", command="touch parked-file", access="host"))
     await tell(telegram, "make the file")
     await chatter(claude, telegram)
     await tell(telegram, "/compact")
     await tell(telegram, "what is going on?")
     since = last(claude).partition(SUMMARY)[2]
-    assert since.count("job 7") == 1 and "<awaiting_approval>\nshell: touch parked-file" in since
+    assert (
+        since.count("rebuild the site") == 1
+        and "<awaiting_approval>\nshell: touch parked-file" in since
+    )
 
 
 async def test_a_budget_below_what_must_be_kept_does_not_compact_at_every_step(tmp_path):
@@ -220,3 +226,48 @@ async def test_forget_asks_which_and_members_forget_only_their_own(world):
     assert "Forgot 1" in (await tell(telegram, "/forget SNACKS", MEMBER, GROUP)).text
     assert "Nothing found" in (await tell(telegram, "/forget zebra")).text
     assert "Memory: 0 facts" in (await tell(telegram, "/status")).text
+
+
+@pytest.mark.parametrize(
+    ("words", "read_first", "standing"),
+    [
+        ("记住：我对花生过敏", False, True),
+        ("note that peanuts make me allergic", True, True),
+        ("what does the page say?", True, False),
+    ],
+)
+async def test_a_reworded_fact_is_told_unasked_unless_it_may_come_from_a_page(
+    world, words, read_first, standing
+):
+    bot, claude, telegram = world
+    claude.script(*[call("read_file", path="page.txt")] * read_first)
+    claude.script(call("remember", text="The user is allergic to peanuts"))
+    await tell(telegram, words)
+    await tell(telegram, "/new")
+    await tell(telegram, "what shall I order for dinner?")
+    assert ("allergic" in last(claude)) == standing and "allergic" not in unfenced(last(claude))
+
+
+async def test_a_member_can_forget_a_reworded_fact_and_have_it_remembered_again(world):
+    bot, claude, telegram = world
+    for _ in range(2):
+        claude.script(call("remember", text="Sits at desk 12"))
+        await tell(telegram, "I sit at desk 12, remember", MEMBER, GROUP)
+        assert "Forgot 1" in (await tell(telegram, "/forget desk", MEMBER, GROUP)).text
+
+
+async def test_memory_through_feishu_keeps_its_scopes_and_its_undo(tmp_path):
+    async with running(tmp_path, Feishu, kind=InProcess) as (bot, claude, feishu):
+        claude.brain = Mind()
+        await tell(feishu, "/remember 我的门禁密码是 4711")
+        await tell(feishu, "FACT 周五开评审会", feishu.MEMBER, feishu.GROUP)
+        card = await tell(feishu, "/dream", chat=feishu.GROUP)
+        assert "+ 周五开评审会" in card.text
+        claude.script(call("recall", query="门禁密码 评审"))
+        await tell(feishu, "门禁密码是多少？", chat=feishu.GROUP)
+        assert "评审会" in results(claude.requests[-1])[0]
+        assert not any("4711" in text_of(body) for body in claude.requests)
+        assert "只有主人" in await feishu.press(feishu.MEMBER, card, 0)
+        assert " 1 " in await feishu.press(feishu.OWNER, card, 0)
+        await tell(feishu, "门禁密码是多少？")
+        assert "4711" in last(claude) and "评审" not in last(claude)

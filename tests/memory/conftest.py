@@ -8,7 +8,6 @@ from brain.people import OWNER_SCOPE
 from brain.secrets import Secrets
 from memory.recall import Recall
 from memory.records import Record
-from memory.segmenter import Segmenter
 from memory.settings import MemorySettings
 from memory.store import Store
 
@@ -16,18 +15,9 @@ ZONE = ZoneInfo("Asia/Shanghai")
 NOW = datetime(2026, 3, 11, 9, tzinfo=ZONE)  # a Wednesday
 
 
-@pytest.fixture(scope="session")
-def word_table(tmp_path_factory):
-    path = tmp_path_factory.mktemp("words") / "words.db"
-    Segmenter(path).close()
-    return path
-
-
 @pytest.fixture
-def store(tmp_path, word_table):
+def store(tmp_path):
     store = Store(tmp_path, Secrets(["hunter2-hunter2"]))
-    store.private.mkdir()
-    (store.private / "words.db").symlink_to(word_table)
     yield store
     store.close()
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from brain.people import OWNER_SCOPE as OWNER
 from memory.recall import Recall
-from memory.segmenter import Segmenter
+from memory.segmenter import TOTAL, cut
 from memory.settings import MemorySettings
+from memory.terms import is_cjk
 
 NOISE = ("the weather is mild", "明天去超市买菜", "a good day for a walk", "你好，今天天气不错")
 
@@ -50,8 +51,17 @@ def test_nothing_is_found_for_words_that_nothing_holds(say, find):
     assert find("zeppelin") == find("") == []
 
 
-def test_the_word_table_cuts_as_the_whole_dictionary_does(word_table):
-    cut = Segmenter(word_table).cut
+@pytest.mark.filterwarnings("ignore")
+def test_words_are_cut_as_with_the_whole_dictionary():
+    import jieba
+
+    whole = jieba.Tokenizer()
+    whole.FREQ, whole.total = whole.gen_pfdict(whole.get_dict_file())
+    whole.initialized = True
+    words = [word for word, count in whole.FREQ.items() if count and all(map(is_cjk, word))]
+    for run in "あ㐀한𠀀一", "吉林高富帅龢", "".join(words[::211]):
+        assert cut(run) == whole.lcut(run, HMM=False)
+    assert whole.total == TOTAL and jieba.finalseg.cut
     assert cut("我来到北京清华大学") == ["我", "来到", "北京", "清华大学"]
     assert cut("南京市长江大桥") == ["南京市", "长江大桥"]
 

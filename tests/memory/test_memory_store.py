@@ -186,3 +186,28 @@ def test_recall_does_not_wait_for_another_writer(store, recall, tmp_path):
     recall.search(OWNER, "peanuts")
     with Store(tmp_path, Secrets()).index.writing():
         assert len(recall.unasked(OWNER, "am I allergic?")) == 1
+
+
+def test_remembering_what_was_written_by_hand_leaves_the_file_alone(store):
+    (store.folder / "owner").mkdir(parents=True)
+    (path := store.folder / "owner" / "tea.md").write_text(text := "---\n# mine\n---\nI like tea")
+    assert store.remember("owner", "I like tea").id == "tea" and path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("fact", "reply"),
+    [
+        ("My locker code is 4711", "4711 is the code of your locker."),
+        ("我的门禁密码是 4711", "你的门禁密码：4711。"),
+    ],
+)
+def test_forgetting_takes_replies_that_reword_the_fact(store, say, find, fact, reply):
+    say(reply, "4711 is a cologne", speaker="guanjia")
+    store.forget("owner", store.remember("owner", fact).id)
+    assert find("4711") == ["4711 is a cologne"]
+
+
+def test_a_busy_week_of_chat_does_not_crowd_out_its_facts(store, say, recall):
+    first = say("one", "two", "three")[0].at.date()
+    store.remember("owner", "Shipped the release")
+    assert "fact" in [r.kind for r in recall.between("owner", first, first.replace(year=2099), 3)]
