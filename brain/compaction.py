@@ -9,6 +9,7 @@ import re
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import accumulate, chain, takewhile
 
 from brain.context import Context
@@ -16,6 +17,7 @@ from brain.fence import disarm, fence, unfenced
 from brain.fold import shed
 from brain.items import Item, Replied, Returned, Said
 from brain.model import Caller, Model, Overflow, Paused, Request
+from brain.people import Scope
 from brain.prompt import packaged
 from brain.words import Problem, Words
 
@@ -37,17 +39,23 @@ class Compaction:
     model: Model
     budget: int
     censor: Callable[[Context, list[Item]], Awaitable[list[Item]]]  # takes out what was forgotten
+    forgot: Callable[[Scope, datetime], bool]  # whether anything was, since then
     keep: Callable[[Context, int, str], Awaitable[None]]  # a summary, with the last seq it covers
 
     def due(self, prompt_tokens: int) -> bool:
         return prompt_tokens > 0.9 * self.budget  # the next message must fit too
 
-    async def cleaned(self, context: Context, history: Sequence[Item]) -> list[Item]:
+    async def revise(
+        self, context: Context, history: Sequence[Item], since: datetime
+    ) -> list[Item] | None:
+        return await self._cleaned(context, history) if self.forgot(context.scope, since) else None
+
+    async def _cleaned(self, context: Context, history: Sequence[Item]) -> list[Item]:
         """Without what was forgotten, and without the thinking and briefs that may repeat it."""
         return await self.censor(context, _without_briefs(shed(list(history), "thinking")))
 
     async def compact(self, context: Context, history: Sequence[Item]) -> list[Item]:
-        items = await self.cleaned(context, history)
+        items = await self._cleaned(context, history)
         # After an overflow or /compact, the history may well be smaller than the budget.
         room = min(self.budget, max(size(items), LEAST_ROOM))
         old, request, recent = _split(items, room // 8)
@@ -68,7 +76,7 @@ class Compaction:
             ):
                 raise
             return [*light, *recent]  # worth having, and it loses no dialogue
-        if await self.cleaned(context, history) != items:  # forgotten while the model wrote
+        if await self._cleaned(context, history) != items:  # forgotten while the model wrote
             return await self.compact(context, history)
         summary = _clip(summary, 2 * limit)
         seq = max(item.seq for item in old)

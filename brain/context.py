@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
@@ -70,3 +71,10 @@ class Compactor(Protocol):
 
     async def compact(self, context: Context, history: Sequence[Item]) -> list[Item]:
         """Return a shorter history with no thinking blocks, or raise Problem."""
+
+
+class Reviser(Protocol):
+    async def __call__(
+        self, context: Context, history: Sequence[Item], since: datetime, /
+    ) -> list[Item] | None:
+        """The history without what was forgotten, or None if nothing was since then."""

@@ -167,6 +167,13 @@ class Compacted(_Event):
     history: tuple[Item, ...] | None  # None where it failed, and nothing changed
 
 
+class Revised(_Event):
+    """The history without what was forgotten on request."""
+
+    type: Literal["revised"] = "revised"
+    history: tuple[Item, ...] = ()
+
+
 class Salvaged(_Event):
     """Stands where damage took events. What was open here may have been settled by them."""
 
@@ -193,6 +200,7 @@ Event = Annotated[
     | Shed
     | CompactionAsked
     | Compacted
+    | Revised
     | Salvaged,
     Field(discriminator="type"),
 ]

@@ -101,18 +101,27 @@ def _change(state: State, event: e.Event) -> None:
         case e.CompactionAsked():
             state.compaction_for = event.by
         case e.Compacted():
-            state.compaction_for = None
-            if event.history is not None:
-                state.history, state.briefs, state.prompt_tokens = list(event.history), {}, 0
-                state.floor_tokens = None
-            if turn:
-                turn.briefed, turn.may_compact = False, event.history is not None
-                turn.repairs += 1
+            _compacted(state, event)
+        case e.Revised():
+            state.history, state.briefs, state.revised = list(event.history), {}, event.at
         case e.Salvaged():
             state.turn, state.inbox, state.work, state.outbox = None, {}, {}, []
             state.grants, state.briefs, state.unreported = {}, {}, []
         case _:
             assert_never(event)
+
+
+def _compacted(state: State, event: e.Compacted) -> None:
+    state.compaction_for = None
+    if event.history is None:
+        state.compacts_from = state.turns + 2 ** min(state.failed_compactions, 5)
+        state.failed_compactions += 1
+    else:
+        state.history, state.briefs, state.prompt_tokens = list(event.history), {}, 0
+        state.floor_tokens, state.failed_compactions, state.compacts_from = None, 0, 0
+    if turn := state.turn:
+        turn.briefed, turn.may_compact = False, event.history is not None
+        turn.repairs += 1
 
 
 def shed(history: list[Item], ballast: Ballast) -> list[Item]:

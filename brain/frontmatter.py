@@ -43,6 +43,7 @@ def parse_yaml(text: str, source: object, any_case: Collection[str] = ()) -> Any
     """
     import yaml
 
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # ten times quicker
     text = text.replace("\xa0", " ")  # comes with text copied from a page
 
     def refuse(mark: Any, why: object) -> Problem:
@@ -65,15 +66,15 @@ def parse_yaml(text: str, source: object, any_case: Collection[str] = ()) -> Any
 
     try:
         depth = 0
-        for event in yaml.parse(text, yaml.BaseLoader):
+        for event in yaml.parse(text, loader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
                 raise refuse(event.start_mark, "an alias, or too deep a nesting")
-        root = yaml.compose(text, yaml.BaseLoader)
+        root = yaml.compose(text, loader)
     except yaml.MarkedYAMLError as error:
         raise refuse(error.problem_mark, error.problem) from None
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
+        line = text.count("\n", 0, text.find(chr(error.character))) + 1
         raise Problem(NOT_YAML.format(path=source, line=line, why=error.reason)) from None
     return root and plain(root)

@@ -11,8 +11,17 @@ from typing import assert_never
 
 from brain import endings
 from brain.calls import Calls
-from brain.context import Compactor
-from brain.events import Compacted, Drafted, ModelReplied, Reported, Shed, Told, TurnStarted
+from brain.context import Compactor, Reviser
+from brain.events import (
+    Compacted,
+    Drafted,
+    ModelReplied,
+    Reported,
+    Revised,
+    Shed,
+    Told,
+    TurnStarted,
+)
 from brain.items import Said
 from brain.model import Model, Overflow, Paused, Rejected, Request
 from brain.ops import Message
@@ -46,6 +55,7 @@ class Loop:
     calls: Calls
     limits: Limits
     compactor: Compactor | None = None
+    reviser: Reviser | None = None
 
     async def run(self, thread: Thread, report: Callable[[Message], Awaitable[None]]) -> None:
         """Raises Paused, or OSError where the journal cannot be written."""
@@ -92,6 +102,10 @@ class Loop:
         steps = context.agent.max_steps or self.limits.max_steps
         if reached := endings.limit_reached(turn, self.limits, steps):
             return thread.record(endings.limited(thread, reached))
+        if self.reviser and not turn.briefed and context.agent.compacts:
+            since = state.revised or state.opened.at
+            if (history := await self.reviser(context, state.history, since)) is not None:
+                thread.record(Revised(history=tuple(history)))
         if self._heavy(state) and turn.may_compact:
             await self._compact(thread, turn.requester)
         if not (model := self.models.get(name := state.model or context.agent.model)):
@@ -119,7 +133,9 @@ class Loop:
         """Growth is required too, or a budget below what must be kept would compact every step."""
         grown = state.prompt_tokens > 1.5 * (state.floor_tokens or 0)
         due = self.compactor and self.compactor.due(state.prompt_tokens)
-        return bool(due and grown and state.opened.agent.compacts)
+        return bool(
+            due and grown and state.turns >= state.compacts_from and state.opened.agent.compacts
+        )
 
     def _remind(self, thread: Thread, turn: Turn, steps: int) -> None:
         last = thread.state.history[-1] if thread.state.history else None
@@ -153,7 +169,8 @@ class Loop:
             raise
         except Exception as error:  # noqa: BLE001 - the chat goes on, uncompacted
             warning = thread.notice(NOT_COMPACTED.format(why=_explain(thread, error)))
-            return thread.record(Compacted(history=None, posts=(warning,)))
+            news = state.compaction_for or not state.failed_compactions
+            return thread.record(Compacted(history=None, posts=(warning,) if news else ()))
         posts = (thread.notice(COMPACTED),) if state.compaction_for else ()
         thread.record(Compacted(history=tuple(history), posts=posts))
 

@@ -115,6 +115,9 @@ class State(_Part):
     briefs: dict[str, str] = {}
     prompt_tokens: int = 0
     floor_tokens: int | None = 0  # of the first prompt after the last compaction
+    failed_compactions: int = 0  # in a row
+    compacts_from: int = 0  # the count of turns before which none is tried unasked
+    revised: datetime | None = None
     usd: float = 0
     compaction_for: Requester | None = None
 

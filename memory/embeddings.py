@@ -24,11 +24,16 @@ FAILED = Words(
 )
 
 
+def installed() -> bool:
+    return all(
+        map(find_spec, ["onnx", "onnxruntime", "huggingface_hub", "safetensors", "tokenizers"])
+    )
+
+
 class Embeddings:
     def __init__(self, wanted: bool, encode: "Encode | None" = None) -> None:
         self._encode = encode
-        extra = ("huggingface_hub", "onnx", "onnxruntime", "safetensors", "tokenizers")
-        self.wanted = wanted and (encode is not None or all(map(find_spec, extra)))
+        self.wanted = wanted and (encode is not None or installed())
         self.meaning: Meaning | None = None
         self.failure: Words | None = None
 

@@ -13,6 +13,7 @@ from memory.records import BUTLER, Record
 from memory.store import Store, reporting
 
 MAX_CHARS = 20_000  # of one message
+SWEPT = "all, as of"  # a watermark in seconds since 1970
 
 
 def conversation(path: Path) -> Opened | None:
@@ -40,6 +41,13 @@ def feed(store: Store, path: Path) -> None:
     name = f"{path.stem} {path.stat().st_ino}"
     new = list(messages(path, store.watermark(name)))
     store.add((record for _, record, _ in new), {name: new[-1][0]} if new else {})
+
+
+@reporting()
+def changed(store: Store, folder: Path) -> list[str]:
+    """The threads that were written to since every journal was last fed."""
+    swept = store.watermark(SWEPT)
+    return [path.stem for path in folder.glob("*.jsonl") if path.stat().st_ctime >= swept]
 
 
 def _said(event: Event) -> tuple[str, Requester | None]:

@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from brain.people import OWNER_SCOPE, Scope
 from brain.secrets import Secrets
 from memory.settings import MemorySettings
 
@@ -32,6 +33,11 @@ class Keeper:
     def blank(self) -> bool:
         """Nothing was ever stored, so there is no need to open anything."""
         return not ((self.home / "memory").exists() or (self.home / "recall").exists())
+
+    def forgot(self, scope: Scope, since: datetime) -> bool:
+        """Whether this scope, or the owner who shares with it, has new tombstones. Two stats."""
+        paths = (self.home / "recall" / "forgotten" / f"{s}.json" for s in {scope, OWNER_SCOPE})
+        return any(path.exists() and path.stat().st_mtime > since.timestamp() for path in paths)
 
     @cached_property
     def store(self) -> "Store":

@@ -19,11 +19,11 @@ Terms = Callable[[str], set[str]]
 
 def strength(search: Search, row: Row) -> tuple[float, float]:
     """How many of the query's words the row holds, and what share of its meaning they carry."""
-    words = search.query.words
-    held = [term for term in words if needle(term) in row.reduced]
-    whole = sum(words[term] * search.rarity(term) for term in words)
-    share = sum(words[term] * search.rarity(term) for term in held) / (whole or 1)
-    return sum(words[term] for term in held), share
+    words, worth, text = search.query.words, search.worth, row.reduced
+    held = [term for term in words if term in text and needle(term) in text]
+    return sum(map(words.__getitem__, held)), sum(map(worth.__getitem__, held)) / (
+        search.whole or 1
+    )
 
 
 def pick(search: Search, scored: Iterable[Scored], limit: int) -> list[Scored]:

@@ -64,12 +64,14 @@ class Recall:
         search = self._begin(shelves, message)
         if search.query.small_talk or not search.weights:
             return []
-        numbers = search.candidates(UNASKED_SEEDS + min(len(known), SEEDS))
+        numbers = search.candidates(UNASKED_SEEDS, spare=min(len(known), 2 * UNASKED_SEEDS))
         rows = [
             row
             for row in search.rows(numbers, reach=0)
             if row.id not in known and _strong(search, row, message)
         ]
+        if not rows:
+            return []
         scored = zip(total(measure(search, rows)), rows, strict=True)
         unique = {row.reduced: (score, row) for score, row in sorted(scored)}
         chosen = pick(search, unique.values(), UNASKED_HITS)

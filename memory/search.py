@@ -47,16 +47,21 @@ class Search:
         ]
         self._counts = index.counts(shelves, self.query.terms)
         self.weights = self._heaviest(self.query.terms, self._counts, MAX_TERMS)
+        self.worth = {term: part * self.rarity(term) for term, part in self.query.words.items()}
+        self.whole = sum(self.worth.values())
 
     def rarity(self, term: str) -> float:
         return math.log(1 + (self._rows + 1) / (self._counts.get(term, 1) + 0.5))
 
-    def candidates(self, seeds: int) -> dict[int, int]:
-        """Rows and their rough ranks. Each shelf brings its own, and so does each span of days."""
+    def candidates(self, seeds: int, spare: int = 0) -> dict[int, int]:
+        """Rows and their rough ranks. Each shelf brings its own, and so does each span of days.
+
+        `spare` more are taken from each, without reading further for them.
+        """
         found: list[list[int]] = []
         filled = [shelf for shelf in self._shelves if self._index.size([shelf])[0]]
         share = min(1, 2 / max(len(filled), 1))
-        wanted, budget = max(int(seeds * share), 5), int(seeds * POSTINGS * share)
+        wanted, budget = max(int(seeds * share), 5) + spare, int(seeds * POSTINGS * share)
         for shelf in filled:
             dated = (Stretch.of(shelf, since - DAY, until + DAY) for since, until in self.periods)
             stretches = [stretch for stretch in dated if self._index.newest(stretch, 1)]
@@ -111,4 +116,4 @@ class Search:
             budget -= len(numbers) + 150  # finding the list has a price too
             for n in numbers:
                 scores[n] += weight
-        return heapq.nlargest(wanted, scores, key=scores.__getitem__)
+        return sorted(scores, key=scores.__getitem__, reverse=True)[:wanted]

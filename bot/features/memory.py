@@ -10,12 +10,14 @@ from brain.people import OWNER_SCOPE, Scope
 from brain.schedule import read_schedule
 from brain.thread import Thread
 from brain.words import Language
+from memory.embeddings import installed
 from skills.remembering.commands import MemoryCommands
 from skills.remembering.dreams import KIND, Dreams
 from skills.remembering.memories import Memories
 from skills.remembering.tools import memory_tools
 
 CATCH_UP_AFTER_SECONDS = 2  # waiting messages come first
+LATEST_THREADS = 20  # a search waits for these to be indexed, and for no others
 
 
 def wire(house: House) -> None:
@@ -25,9 +27,10 @@ def wire(house: House) -> None:
     tools = memory_tools(memories, lambda context: threads.get(context.thread).state.history)
     budget = house.settings.model.context_budget
 
-    house.loop.compactor = Compaction(
-        house.background, budget, memories.censor, memories.keep_summary
+    compaction = Compaction(
+        house.background, budget, memories.censor, house.memory.forgot, memories.keep_summary
     )
+    house.loop.compactor, house.loop.reviser = compaction, compaction.revise
     house.tools.append(lambda _: tools)
     house.briefers.append(memories.brief)
     house.recallers.append(memories.attach)
@@ -74,8 +77,13 @@ async def _set_clock(house: House) -> None:
 
 async def _catch_up(house: House, memories: Memories) -> None:
     """Index what a crash left out, and load the embedding model if there is one."""
+    latest = [row for row in house.threads.index.recent(limit=LATEST_THREADS) if row.turns]
+    if latest:
+        memories.feed_soon((row.id, row.scope) for row in latest)
     await asyncio.sleep(CATCH_UP_AFTER_SECONDS)
-    rows = [row for row in house.threads.index.recent() if row.agent == "main" and row.turns]
-    memories.feed_soon((row.id, row.scope) for row in rows)
-    embeddings = await house.memory.run(lambda: house.memory.recall.embeddings)
-    await asyncio.to_thread(embeddings.load)
+    if latest:
+        await memories.sweep(house.threads.folder)
+    if installed() and house.settings.memory.embeddings:
+        embeddings = await house.memory.run(lambda: house.memory.recall.embeddings)
+        await asyncio.to_thread(embeddings.load)
+        memories.feed_soon(())  # which embeds what has waited for the model

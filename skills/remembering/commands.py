@@ -34,10 +34,8 @@ NOT_YOURS = Words(
 )
 FORGOTTEN = Words(
     "Forgot {facts} fact(s) and {records} message(s) or note(s); they will not be recalled or "
-    "learned again. A conversation that holds them loses them at its next compaction (/compact) "
-    "or with /new. The journals, the git history of memory/ and backups still hold the words.",
+    "learned again. The journals, the git history of memory/ and backups still hold the words.",
     "已遗忘 {facts} 条记忆和 {records} 条消息或笔记，今后不会再被想起或重新记住。"
-    "进行中的对话会在下次压缩（/compact）或 /new 后不再带上它们。"
     "聊天日志、memory/ 的 git 历史和备份里仍保留原文。",
 )
 SHARE_HOW = Words(

@@ -63,8 +63,12 @@ class Memories:
         return found and fence(RECALLED, found)
 
     async def censor(self, context: Context, history: list[Item]) -> list[Item]:
-        gone = await self.keeper.run(lambda: self.keeper.store.forgotten(context.scope))
-        return await asyncio.to_thread(censored, context.thread, history, gone)
+        def censor() -> list[Item]:
+            own, owners = map(self.keeper.store.forgotten, (context.scope, OWNER_SCOPE))
+            gone = own.model_copy(update={"facts": own.facts | owners.facts})  # shared ones too
+            return censored(context.thread, history, gone)
+
+        return await self.keeper.run(censor)
 
     async def keep_summary(self, context: Context, seq: int, text: str) -> None:
         if context.agent.name == "main":
@@ -79,13 +83,25 @@ class Memories:
 
     def feed_soon(self, threads: Iterable[tuple[str, Scope]]) -> None:
         self._unfed.update(threads)
-        if self._unfed and (not self._feeding or self._feeding.done()):
+        if not self._feeding or self._feeding.done():
             self._feeding = asyncio.create_task(self._feed_when_quiet())
 
     async def feed(self, scope: Scope | None = None) -> None:
         for id in [id for id, own in self._unfed.items() if scope in (None, own)]:
             if self._unfed.pop(id, None):
                 await self._warily(partial(self._index, id))
+
+    async def sweep(self, folder: Path) -> None:
+        """Index whatever any journal has gained, one at a time, so that searches go between."""
+        from memory.journals import SWEPT, changed
+
+        keeper, began = self.keeper, int(now().timestamp()) - 1
+        try:
+            for thread in await keeper.run(lambda: changed(keeper.store, folder)):
+                await keeper.run(partial(self._index, thread))
+            await keeper.run(lambda: keeper.store.add((), {SWEPT: began}))
+        except Problem as problem:
+            self.warn(problem.words)
 
     async def close(self) -> None:
         """A terminal chat has no later chance, since only `run` catches up at its start."""
@@ -97,12 +113,14 @@ class Memories:
 
     async def _feed_when_quiet(self) -> None:
         keeper = self.keeper
-        while self._unfed:
+        while True:
             await asyncio.sleep(FEED_AFTER_SECONDS)
             await self.feed()
             embedded = 1
             while embedded and not self._unfed:
                 embedded = await keeper.run(lambda: keeper.recall.embed(EMBED_AT_ONCE))
+            if not self._unfed:
+                return
 
     def _index(self, thread: str) -> None:
         from memory.journals import feed

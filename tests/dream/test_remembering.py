@@ -1,13 +1,17 @@
 """Compaction and memory through the running bot."""
 
 import re
+import time
 from datetime import date
 
 import pytest
 
 from brain.fence import unfenced
+from memory.journals import SWEPT, changed
+from skills.remembering.memories import Memories
 from tests.dream.sleeper import SUMMARY, Mind, asked, tell
 from tests.harness import InProcess, running
+from tests.standins.base import until
 from tests.standins.claude import call, results, say, stall, status, text_of
 from tests.standins.feishu import Feishu
 from tests.standins.telegram import Telegram
@@ -47,6 +51,17 @@ async def test_c1_a_failed_summary_deletes_nothing_and_warns(world, failure):
     await tell(telegram, "and now?")
     assert "middle-1" not in last(claude) and SUMMARY in last(claude)
     assert "summary: " in (await tell(telegram, "/memory long talk about nothing")).text
+
+
+async def test_c1_a_summary_that_keeps_failing_is_seldom_paid_for_and_told_once(world):
+    bot, claude, telegram = world
+    claude.brain.summarise = lambda _: status(400)
+    claude.script(say("and so on " * 1000), say("and so forth " * 1000))
+    for n in range(12):
+        await tell(telegram, f"go on {n}")
+        await bot.quiet()
+    assert 2 <= len(asked(claude, "summarise")) <= 4
+    assert sum("nothing is lost" in shown.text for shown in telegram.shown(OWNER)) == 1
 
 
 async def test_c2_huge_outputs_never_leave_the_chat_stuck(world):
@@ -144,6 +159,8 @@ async def test_m1_a_private_fact_reaches_no_other_chat_until_it_is_shared(world)
     await tell(telegram, f"/share {id} telegram:{GROUP}")
     assert await sent(MEMBER, GROUP) == {"8888", "4711"}
     assert await sent(MEMBER) == {"3333"}
+    await tell(telegram, f"/forget {id}")
+    assert await sent(MEMBER, GROUP) == {"8888"}
 
 
 @pytest.mark.parametrize("query", ["评审", "评审 meeting", "周五 review", "PR评审是哪天"])
@@ -161,6 +178,8 @@ async def test_m3_a_write_that_fails_is_reported(world):
     assert "Remembered" not in (await tell(telegram, "/remember I like tea")).text
     claude.script(call("remember", text="I like tea"))
     await tell(telegram, "remember that I like tea")
+    await until(lambda: len(claude.requests) == 2)  # a warning may be shown first
+    await bot.quiet()
     assert claude.requests[-1]["messages"][-1]["content"][0]["is_error"]
     (bot.home / "memory").unlink()
     for n in range(3):
@@ -199,7 +218,7 @@ async def test_a_past_chat_is_attached_once_and_never_to_small_talk(world):
 
 
 @pytest.mark.parametrize("summarised", [False, True])
-async def test_what_is_forgotten_leaves_the_next_compaction_and_recall(world, summarised):
+async def test_what_is_forgotten_reaches_the_model_no_more(world, summarised):
     bot, claude, telegram = world
     claude.brain.summarise = lambda text: say(SUMMARY + " Code: 4711." * ("4711" in text))
     claude.script(call("remember", text="my locker code is 4711"), say("4711 it is."))
@@ -208,8 +227,12 @@ async def test_what_is_forgotten_leaves_the_next_compaction_and_recall(world, su
     if summarised:
         await tell(telegram, "/compact")
         await chatter(claude, telegram)
-    assert "next compaction" in (await tell(telegram, "/forget locker")).text
+    claude.script(say("The code of the locker: 4711."))
+    await tell(telegram, "say it again")
+    assert "journals" in (await tell(telegram, "/forget locker")).text
     claude.requests.clear()
+    await chatter(claude, telegram, 2)
+    assert bot.stored().count('"type":"revised"') == 1
     await tell(telegram, "/compact")
     assert (await bot.cli("memory", "reindex", "--json")).json["size"] > 10
     claude.script(call("recall", query="locker code"), call("recall", since="2020-01-01"))
@@ -271,3 +294,13 @@ async def test_memory_through_feishu_keeps_its_scopes_and_its_undo(tmp_path):
         assert " 1 " in await feishu.press(feishu.OWNER, card, 0)
         await tell(feishu, "门禁密码是多少？")
         assert "4711" in last(claude) and "评审" not in last(claude)
+
+
+async def test_journals_that_the_index_missed_are_read_once(world):
+    bot, claude, telegram = world
+    await tell(telegram, "The ferry leaves from pier four")
+    keeper, folder = bot.house.memory, bot.house.threads.folder
+    await Memories(keeper, bot.house.threads.path, print).sweep(folder)
+    assert await keeper.run(lambda: keeper.recall.search("owner", "ferry"))
+    await keeper.run(lambda: keeper.store.add((), {SWEPT: int(time.time()) + 1}))
+    assert not await keeper.run(lambda: changed(keeper.store, folder))
