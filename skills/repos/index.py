@@ -125,10 +125,8 @@ class Index:
         return [number for (number,) in self._sql.execute(sql, values)]
 
     def _enter(self, root: Path, path: str, stamp: str) -> bool:
-        source, grammar = (
-            _source(root / path),
-            "TSX" if path.endswith(".tsx") else language_of(path),
-        )
+        source = _source(root / path)
+        grammar = "TSX" if path.endswith(".tsx") else language_of(path)
         if path.endswith(".h") and (b"\nnamespace " in source or b"\nclass " in source):
             grammar = "C++"
         digest = f"{grammar} {hashlib.sha256(source).hexdigest()}"
@@ -145,10 +143,12 @@ class Index:
     def _parse(self, content: int, source: bytes, grammar: str) -> None:
         from skills.repos.symbols import symbols_in
 
+        generated = b"DO NOT EDIT" in source[:1000]  # large, and only ever looked up by name
         for id, it in enumerate(symbols_in(source, grammar), content * SPAN):
             row = id, it.line, it.name, it.owner, it.shown, _mark(it.name) if it.name else None
             self._sql.execute("insert into symbols values (?, ?, ?, ?, ?, ?)", row)
-            words = [" ".join(terms(text)) for text in (it.name, it.about, it.body)]
+            texts = (it.name, "", "") if generated else (it.name, it.about, it.body)
+            words = [" ".join(terms(text)) for text in texts]
             sql = "insert into words (rowid, name, about, body) values (?, ?, ?, ?)"
             self._sql.execute(sql, [id, *words])
         marks = " ".join(map(_mark, set(_MENTION.findall(source.decode(errors="replace")))))

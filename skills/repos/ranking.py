@@ -17,6 +17,9 @@ MAX_IDEAS = 24
 NAME, OWNER, PATH, ABOUT, BODY = 3.0, 1.6, 1.8, 1.4, 0.9  # what a term is worth in each place
 FLOOR = 0.2  # of the best score; below it is noise
 
+_COMPOUND = re.compile(r"_|.[A-Z][a-z]|[a-z][A-Z]")  # a name that is no word of a sentence
+_WHERE = re.compile(r"(?i)^\s*where(?: is|'s) (?:the )?(.+?) (?:defined|implemented)\W*$")
+
 Idea = frozenset[str]  # terms of which any one will do
 
 
@@ -45,9 +48,10 @@ def _glossary() -> dict[str, str]:
 
 def rank(index: Index, query: str, wanted: int) -> list[Ranked]:
     """With no query, the definitions that most files mention."""
+    query = _WHERE.sub(r"\1", query)
     files = sorted(index.files(), key=lambda file: (_worth(file.path), file.path), reverse=True)
     path_terms = {file.path: set(file.terms.split()) for file in files}
-    weights, names = _weights(index, ideas_in(query)), set(WORD.findall(query))
+    weights, names = _weights(index, ideas_in(query)), set(WORD.findall(query)) - {""}
     if query.strip():
         telling = set().union(*weights)
         ids = {*index.matching(telling, "name about body", 3 * wanted)}
@@ -97,8 +101,8 @@ def _fit(entry: Entry, path: set[str], weights: dict[Idea, float], names: set[st
             met += weight
     asked = len(named & set().union(*weights)) / len(named) if named else 0
     fit = total * (0.5 + met / (sum(weights.values()) or 1)) * (1 + 0.3 * asked)
-    if entry.name in names and (len(names) == 1 or len(named) > 1):  # asked for by its name
-        return 2 * fit + 1
+    if entry.name in names and (len(names) == 1 or _COMPOUND.search(entry.name)):
+        return 2 * fit + 1  # asked for by its name
     return fit if entry.line else 0.8 * fit
 
 

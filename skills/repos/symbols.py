@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
+from itertools import pairwise
+from typing import NamedTuple
 
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
 MAX_SHOWN, OPENING, COMMENT_LINES = 160, 240, 12
+MAX_BODY = 6000  # bytes; what is longer is mostly a table, slow to index and never asked for
 
 
 def _named(kinds: str, rest: str = "", by: str = "name") -> str:
@@ -34,12 +37,17 @@ _C = (
     _named("function_definition type_definition", by="declarator")
     + _named("struct_specifier union_specifier enum_specifier", "body: (_)")
     + _named("preproc_function_def")
+    + _named("preproc_def", "value: (_)")
 )
 _CPP = _C + _named("class_specifier", "body: (_)") + _named("alias_declaration")
 _PYTHON = _named("function_definition class_definition") + (
     "(module (expression_statement (assignment left: (identifier) @name) @definition))"
 )
-_GO = _named("function_declaration method_declaration type_spec type_alias")
+_GO = _named("function_declaration method_declaration type_spec type_alias") + (
+    "(source_file [(const_declaration (const_spec name: (_) @name) @definition)"
+    " (var_declaration (var_spec name: (_) @name) @definition)"
+    " (var_declaration (var_spec_list (var_spec name: (_) @name) @definition))])"
+)
 _RUST = (
     _named("function_item function_signature_item struct_item enum_item trait_item")
     + _named("type_item const_item static_item macro_definition")
@@ -61,7 +69,22 @@ _GRAMMARS = {
     "C++": ("cpp", "language", _CPP),
     "Shell": ("bash", "language", _named("function_definition")),
 }
-_VALUES = ("assignment", "const_item", "static_item", "variable_declarator")
+_VALUES = (
+    "assignment",
+    "const_item",
+    "static_item",
+    "variable_declarator",
+    "const_spec",
+    "var_spec",
+    "preproc_def",
+)
+# Where there is no grammar: a line that opens with a defining word, or with `public` and a call.
+_OPENER = re.compile(
+    rb"(?m)^[ \t]*(?:(?:[a-z]+ ){0,4}(?:class|def(?:p|module|macro)?|enum|fn|fun|func|function"
+    rb"|interface|message|module|object|protocol|record|rpc|struct|sub|trait)"
+    rb" +(?:\w+[.:])*([A-Za-z_]\w*)"
+    rb"|(?:public|private|protected|internal) [\w<>\[\]?, .]{0,120} ([A-Za-z_]\w*)(?=[(<]))"
+)
 _COMMENT = re.compile(rb"\s*(//|/?\*|#(?!include|define)|@)")
 
 
@@ -76,11 +99,21 @@ class Symbol:
 
     @property
     def body(self) -> str:
-        return _text(b" ".join(self.parts))
+        return _text(b" ".join(self.parts)[:MAX_BODY])
+
+
+class Span(NamedTuple):
+    """A definition, in bytes from the start of the file."""
+
+    start: int
+    end: int
+    name: bytes
+    name_at: int
+    head_end: int  # of its signature
 
 
 def symbols_in(source: bytes, grammar: str) -> list[Symbol]:
-    """The file itself comes first, and alone if we have no grammar for it."""
+    """The file itself comes first."""
     starts = [0, *(end.end() for end in re.finditer(rb"\n", source))]
     found = [Symbol(0, about=_text(source[:OPENING]))]
     inside, read = [(found[0], len(source))], 0
@@ -96,26 +129,35 @@ def symbols_in(source: bytes, grammar: str) -> list[Symbol]:
                 return
             inside.pop()
 
-    for node, name in _definitions(source, grammar):
-        if not (words := re.findall(r"[\w$]+", re.split(r"[(<]", _text(name.text or b""))[0])):
+    for it in _parsed(source, grammar) if grammar in _GRAMMARS else _guessed(source):
+        if not (words := re.findall(r"[\w$]+", re.split(r"[(<]", _text(it.name))[0])):
             continue
-        read_to(node.start_byte)
-        row = bisect_right(starts, name.start_byte) - 1
-        shown = _signature(source, node, name, max(starts[row], name.start_byte - 80))
-        above = _comment(source, starts, bisect_right(starts, node.start_byte) - 1)
-        about = _text(above + source[node.start_byte : node.end_byte][:OPENING])
+        read_to(it.start)
+        row = bisect_right(starts, it.name_at) - 1
+        shown = _tidy(source[max(starts[row], it.name_at - 80) : it.head_end][: 3 * MAX_SHOWN])
+        above = _comment(source, starts, bisect_right(starts, it.start) - 1)
+        about = _text(above + source[it.start : min(it.end, it.start + OPENING)])
         found.append(Symbol(row + 1, words[-1], inside[-1][0].name, shown, about))
-        inside.append((found[-1], node.end_byte))
+        inside.append((found[-1], it.end))
     read_to(len(source))
     return found
 
 
-def _definitions(source: bytes, grammar: str) -> Iterator[tuple[Node, Node]]:
-    if grammar in _GRAMMARS:
-        language, query = _load(grammar)
-        matches = QueryCursor(query).matches(Parser(language).parse(source).root_node)
-        found = {m["name"][0].start_byte: (m["definition"][0], m["name"][0]) for _, m in matches}
-        yield from sorted(found.values(), key=lambda pair: (pair[0].start_byte, -pair[0].end_byte))
+def _parsed(source: bytes, grammar: str) -> Iterator[Span]:
+    language, query = _load(grammar)
+    matches = QueryCursor(query).matches(Parser(language).parse(source).root_node)
+    found = {m["name"][0].start_byte: (m["definition"][0], m["name"][0]) for _, m in matches}
+    for node, name in sorted(found.values(), key=lambda n: (n[0].start_byte, -n[0].end_byte)):
+        head_end = _head_end(source, node, name)
+        yield Span(node.start_byte, node.end_byte, name.text or b"", name.start_byte, head_end)
+
+
+def _guessed(source: bytes) -> Iterator[Span]:
+    """Each reaches to the next."""
+    for it, after in pairwise([*_OPENER.finditer(source), None]):
+        assert it and it.lastindex
+        at, end = it.start(it.lastindex), after.start() if after else len(source)
+        yield Span(it.start(), end, it[it.lastindex], at, _line_end(source, at))
 
 
 @cache
@@ -125,15 +167,18 @@ def _load(grammar: str) -> tuple[Language, Query]:
     return language, Query(language, patterns)
 
 
-def _signature(source: bytes, node: Node, name: Node, start: int) -> str:
+def _head_end(source: bytes, node: Node, name: Node) -> int:
     value = node.child_by_field_name("value") or node.child_by_field_name("right")
     if body := node.child_by_field_name("body") or (value and value.child_by_field_name("body")):
-        comments = (child.start_byte for child in node.children if child.type == "comment")
-        text = source[start : min(body.start_byte, start + 3 * MAX_SHOWN, *comments)]
-    elif node.type in _VALUES:
-        text = source[start : name.end_byte]
-    else:
-        text = source[start : start + 3 * MAX_SHOWN].partition(b"\n")[0]
+        return min([body.start_byte, *(c.start_byte for c in node.children if c.type == "comment")])
+    return name.end_byte if node.type in _VALUES else _line_end(source, name.start_byte)
+
+
+def _line_end(source: bytes, at: int) -> int:
+    return at + len(source[at : at + 3 * MAX_SHOWN].partition(b"\n")[0])
+
+
+def _tidy(text: bytes) -> str:
     line = "".join(filter(str.isprintable, " ".join(_text(text).split()))).rstrip(" :{")
     return line if len(line) <= MAX_SHOWN else f"{line[:MAX_SHOWN].rpartition(' ')[0]} …"
 

@@ -17,13 +17,18 @@ SOURCES = {
     ),
     "TypeScript": ("interface I { m(): void }\ntype T = 1\nexport const C = 1", "I I.m T C"),
     "TSX": ("export function App() { return <a>hi</a> }", "App"),
-    "Go": ("package p\ntype S struct{}\nfunc (s *S) Run() {}\nfunc New() {}", "S Run New"),
+    "Go": (
+        "type S struct{}\nfunc (s *S) Run() {}\nfunc New() {}\nconst (\nA = 1\n)\nvar B = 2",
+        "S Run New A B",
+    ),
     "Rust": ("struct S;\nimpl<T> S<T> { fn run(&self) {} }\nenum E {}", "S S S.run E"),
     "Java": ("class A { @Override void run() {} }\nrecord R(int a) {}", "A A.run R"),
-    "C": ("struct s { int a; };\nstatic char *name_of(int a) { return 0; }", "s name_of"),
+    "C": ("#define N 1\nstruct s { int a; };\nstatic char *name_of(int a) {}", "N s name_of"),
     "C++": ("class A { void f() {} };\nint A::g(int a) { return a; }", "A A.f g"),
     "Shell": ("deploy() { echo; }", "deploy"),
-    "Ruby": ("def run; end", ""),
+    "Ruby": ("module M\n  def self.run; end\n  # class Not\n  default x", "M run"),
+    "Kotlin": ("data class A(val a: Int)\nprivate suspend fun A.run() {}", "A run"),
+    "C#": ("public class A {\n  public async Task<int> Run(int a) {}\n}", "A Run"),
 }
 
 
@@ -63,9 +68,20 @@ async def test_queries_in_both_languages_find_their_symbol_before_its_test(tmp_p
         "orders/refund.py\n  1: def refund_order"
     )
     assert (await mapped(repo, "")).text.startswith("stock/shelf.py\n  1: class StockLedger")
-    assert (await mapped(repo, "newsletter")).text == "lib/mailer.rb"
+    assert (
+        await mapped(repo, "newsletter")
+    ).text == "lib/mailer.rb\n  1: def deliver_newsletter; end"
     for query in "kubernetes", '" OR * NEAR(', "？？":
         assert (await mapped(repo, query)).text == ""
+
+
+async def test_a_name_in_a_question_comes_first_though_it_is_made_of_common_words(tmp_path):
+    others = "".join(f"def open_{n}():\n    'Where open is defined.'\n" for n in "abc")
+    made = "# Generated. DO NOT EDIT.\ndef made_up(): ..."
+    files = {"open.py": others, "b.py": "def is_open(): ...", "c.py": made}
+    repo = registered(tmp_path, files)
+    assert (await mapped(repo, "where is is_open defined?")).text.startswith("b.py")
+    assert (await mapped(repo, "made_up")).text.startswith("c.py\n  2:")
 
 
 async def test_only_changed_content_is_parsed_again(tmp_path):
@@ -100,7 +116,9 @@ async def test_nothing_untracked_linked_or_secret_is_shown(tmp_path):
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(
-    st.lists(st.tuples(st.sampled_from(["a.py", "库/b.go"]), st.integers(0, 99), st.text())),
+    st.lists(
+        st.tuples(st.sampled_from(["a.py", "库/b.go"]), st.integers(0, 99), st.text("a é库😀\n"))
+    ),
     st.integers(1, 60),
 )
 def test_a_map_never_passes_its_budget(found, budget):
