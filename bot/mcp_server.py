@@ -88,14 +88,9 @@ class Offer:
 
     async def playbook_list(self) -> str:
         """The playbooks that can run read-only, with their parameters."""
-        from skills.playbooks.choosing import catalogue, usage
+        from skills.playbooks.choosing import offered
 
-        return "\n".join(
-            f"{usage(entry)}: {entry['about']}"
-            for entry in await asyncio.to_thread(catalogue, self._home)
-            if entry["status"] not in ("retired", "broken")
-            and entry["kind"] not in ("rebase", "publish")
-        )
+        return "\n".join(await asyncio.to_thread(offered, self._home, read_only=True))
 
     async def playbook_start(self, playbook: str, repo: str, params: Json | None = None) -> Json:
         """Start a playbook on guanjia's own model, at the user's cost. Then use playbook_poll.

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from bot.house import House
-from brain.context import Context
+from brain.context import CHAT, Context
 from brain.model import Reply, Request
 from brain.tools import Tool
 from skills.delegate.delegation import Delegation
@@ -29,8 +29,8 @@ class Playbooks:
     def tools(self, context: Context) -> Sequence[Tool[Any]]:
         agent = context.agent
         if agent.model == AGENT:
-            return self._runner.tools
-        may_start = agent.job or not agent.parent
+            return self._runner.tools(agent)
+        may_start = agent.parent in ("", CHAT)
         return [self._tool] if may_start and (self._house.home / "repos").exists() else []
 
     async def reply(self, request: Request, on_text: Callable[[str], None] | None = None) -> Reply:

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from approvals.credentials import Credential, origin_of
@@ -48,6 +49,9 @@ class _Quota:
     blocked_until: float = 0
 
 
+_certificates = cache(ssl.create_default_context)
+
+
 class GitHub:
     """Make one for the process: it remembers each token's rate limit."""
 
@@ -66,7 +70,7 @@ class GitHub:
                 bound[0].split()[-1] if bound else None,
                 base_url=api,
                 proxy=self._proxy or None,
-                ssl_verify=ssl.create_default_context(),
+                ssl_verify=_certificates(),
                 trust_env=False,
                 timeout=30,
                 http_cache=False,

@@ -22,6 +22,8 @@ from skills.repos.manifest import Registry
 WHICH_REPO = Words("Which repository? Known: {known}.", "是哪个仓库？已有：{known}。")
 WRITES = Words("{name} is of no use without writing.", "{name} 必须写入，不能只读运行。")
 
+ONLY_WRITE = ("rebase", "publish")  # kinds
+
 OWN_PLAN = (
     "If none fits, give `steps`: a list of {id, use, with, when, foreach}, where $id in a value "
     "stands for an earlier step's result. Such a plan can only read. Its steps:"
@@ -46,7 +48,7 @@ def choose(
         raise Unclear(WHICH_REPO.format(known=", ".join(known)))
     found = registry.get(known[0] if known else repo, scope)
     plan = make_plan(name.lower() or "plan", playbook, found.name, params, LIBRARY)
-    if read_only and playbook.kind in ("rebase", "publish"):
+    if read_only and playbook.kind in ONLY_WRITE:
         raise Problem(WRITES.format(name=name))
     return plan.model_copy(update={"tier": Tier.READ}) if read_only else plan
 
@@ -71,14 +73,23 @@ def usage(entry: Json) -> str:
     return " ".join([entry["name"], *given])
 
 
+def offered(home: Path, read_only: bool = False) -> list[str]:
+    """A line for each playbook that can be run."""
+    return [
+        f"{usage(entry)}: {entry['about']}"
+        for entry in catalogue(home)
+        if entry["status"] not in ("retired", "broken")
+        and not (read_only and entry["kind"] in ONLY_WRITE)
+    ]
+
+
 def manual(home: Path, scope: Scope) -> str:
     """For a model."""
-    usable = (entry for entry in catalogue(home) if entry["status"] not in ("retired", "broken"))
     reading = (step for step in LIBRARY.values() if step.tier == Tier.READ)
     return "\n".join(
         [
             f"Repositories: {', '.join(repo.name for repo in Registry(home).all(scope))}",
-            *(f"{usage(entry)}: {entry['about']}" for entry in usable),
+            *offered(home),
             OWN_PLAN,
             *(f"{step.signature}: {inspect.getdoc(step.run)}" for step in reading),
         ]

@@ -67,10 +67,8 @@ async def _actions(forge: Project, commit: str) -> list[Build]:
 
 async def _buildkite(run: Run, commit: str) -> list[Build]:
     ci = run.repo.manifest.ci
-    token, (organization, pipeline) = (
-        run.credential(ci.credential, ci.api),
-        str(ci.pipeline).split("/"),
-    )
+    token = run.credential(ci.credential, ci.api)
+    organization, pipeline = str(ci.pipeline).split("/")
     assert token
 
     async def get(path: str) -> Any:

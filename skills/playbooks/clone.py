@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from approvals.credentials import Credential
-from brain.git import GitFailed, git, try_git
+from brain.git import FAILED, GitFailed, git, try_git
 from brain.words import Words
 from skills.playbooks.steps import Failure
 from skills.repos.manifest import Manifest
 from skills.repos.tree import listing
 
 SLOW_SECONDS = 900
-MAX_DIFF_BYTES = 9_000_000  # below where a program's output is cut
 INERT = {
     "GIT_LFS_SKIP_SMUDGE": "1",
     "GIT_CONFIG_COUNT": "1",
@@ -25,7 +24,7 @@ INERT = {
 
 NO_BRANCH = Words("The remote has no {ref}.", "远端没有 {ref}。")
 NO_HEAD = Words("The remote has no default branch.", "远端没有默认分支。")
-TOO_LARGE = Words("The diff is over 9 MB.", "差异超过 9 MB。")
+TOO_LARGE = Words("The diff is over 10 MB.", "差异超过 10 MB。")
 MOVED = Words(
     "{branch} has moved on the remote, so nothing was pushed. Start a new run.",
     "远端的 {branch} 已有变动，因此没有推送。请重新运行。",
@@ -88,15 +87,12 @@ class Clone:
         return not ran.code
 
     async def diff(self, base: str, commit: str) -> str:
-        diff = await self.git("diff-tree", "-r", "-M", "-p", base, commit)
-        if len(diff.encode()) > MAX_DIFF_BYTES:
-            raise Failure("failed", TOO_LARGE)
-        return diff
+        return await self._whole("diff-tree", "-r", "-M", "-p", base, commit)
 
-    async def patches(self, base: str, commit: str) -> str:
+    async def patches(self, base: str, commit: str, *options: str) -> str:
         """Commit by commit, since a push also carries what a later commit undid."""
-        plain = "--no-ext-diff", "--no-textconv", "--format=commit %H%n%n%B"
-        return await self.git("log", "-p", "-m", "--reverse", *plain, f"{base}..{commit}")
+        plain = "--no-ext-diff", "--no-textconv", "--format=commit %H%n%n%B", *options
+        return await self._whole("log", "-p", "-m", "--reverse", *plain, f"{base}..{commit}")
 
     async def paths(self, base: str, commit: str) -> list[str]:
         """Each that any of the commits changed, under its old name too."""
@@ -116,6 +112,14 @@ class Clone:
         async with self.lock:
             await self._copy(commit, tree, {})
         return tree
+
+    async def _whole(self, verb: str, *arguments: str) -> str:
+        ran = await try_git(self.folder, verb, *arguments, timeout_seconds=SLOW_SECONDS)
+        if ran.code or ran.cut:
+            raise Failure(
+                "failed", TOO_LARGE if ran.cut else FAILED.format(verb=verb, why=ran.errors)
+            )
+        return ran.output
 
     async def _copy(self, commit: str, tree: Path, env: dict[str, str]) -> None:
         await asyncio.to_thread(shutil.rmtree, tree, ignore_errors=True)

@@ -12,7 +12,7 @@ from brain.values import Frozen
 from brain.words import Problem, Words
 from skills.inspections.findings import gist
 from skills.playbooks.ci import builds
-from skills.playbooks.pushing import Change, Pushed, own_branch
+from skills.playbooks.pushing import Change, Watched, own_branch
 from skills.playbooks.run import Run, prompt
 from skills.playbooks.sources import Source
 from skills.playbooks.steps import Failure, Step, Tier, Value, block, inline, kind_of
@@ -160,10 +160,10 @@ def _task(failures: Failures, earlier: Recalled) -> str:
     return "\n".join([prompt("fix"), *logs, earlier.fixes])
 
 
-async def keep_fix(run: Run, failures: Failures, change: Change, pushed: Pushed) -> Value:
-    """Remember a fix that was pushed."""
-    for group in failures.groups:
-        kept = run.repo, group.headlines, change.summary, run.kit.secrets, pushed.commit
+async def keep_fix(run: Run, failures: Failures, change: Change, ci: Watched) -> Value:
+    """Remember a fix that was pushed, unless CI failed on it too."""
+    for group in failures.groups if ci.state != "failed" else ():
+        kept = run.repo, group.headlines, change.summary, run.kit.secrets, change.commit
         await asyncio.to_thread(record_fix, *kept)
     return Value()
 

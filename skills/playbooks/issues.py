@@ -14,12 +14,13 @@ from skills.playbooks.run import Run, prompt
 from skills.playbooks.sources import MAX_BODY_CHARS, SOURCES, Answer, Source, sourced
 from skills.playbooks.steps import Posted, Step, Tier, Value, inline
 from skills.repos.fingerprint import fingerprint
-from skills.repos.tree import Tree
 
 MAX_COMMENTS = 10  # the latest
 MAX_ISSUES, MAX_ISSUE_CHARS = 30, 2_000
 
-HEADING = Words("| Issue | Type | Module | Priority |", "| Issue | 类型 | 模块 | 优先级 |")
+TABLE = Words(
+    "| Issue | Type | Module | Priority |{rows}", "| Issue | 类型 | 模块 | 优先级 |{rows}"
+)
 NONE = Words("No issue waits for triage.", "没有待分类的 issue。")
 MORE = Words(
     "More issues wait. Run this again once these are labelled.",
@@ -77,12 +78,9 @@ class Table(Value):
             f"| {inline(r.module) or '-'} | P{r.priority} |"
             for r in self.rows
         )
-        table = Words("{head}\n|---|---|---|---|{lines}", "{head}\n|---|---|---|---|{lines}")
-        left = [
-            f"#{number}" for number in sorted(self.titles.keys() - {r.number for r in self.rows})
-        ]
-        skipped = SKIPPED.format(numbers=", ".join(left))
-        return [table.format(head=HEADING, lines=lines), *[skipped] * bool(left)]
+        left = sorted(self.titles.keys() - {row.number for row in self.rows})
+        skipped = SKIPPED.format(numbers=", ".join(f"#{number}" for number in left))
+        return [TABLE.format(rows=f"\n|---|---|---|---|{lines}"), *[skipped] * bool(left)]
 
 
 class Labelled(Value):
@@ -148,7 +146,7 @@ async def list_issues(run: Run) -> Backlog:
 
 async def triage(run: Run, source: Source, backlog: Backlog) -> Table:
     """An agent gives each issue a type, a module and a priority."""
-    modules = list((await fingerprint(await Tree.at(run.clone.folder, source.commit))).modules)
+    modules = list((await fingerprint(await run.tree(source.commit))).modules)
     issues = [issue.model_dump(exclude={"url"}) for issue in backlog.issues]
     task = fence("issues", json.dumps({"modules": modules, "issues": issues}, ensure_ascii=False))
     titles = {issue.number: issue.title for issue in backlog.issues}

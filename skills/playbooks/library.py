@@ -62,7 +62,10 @@ async def finish(run: Run, trouble: str) -> Value:
     else:
         path.unlink(missing_ok=True)
     with suppress(Problem):
-        await asyncio.to_thread(shutil.rmtree, run.scratch, ignore_errors=True)
+        index = run.kit.delegation.children.hub.threads.index
+        for copies in run.scratch.parent.glob("*"):  # a run that was stopped never comes here
+            if copies == run.scratch or ((row := index.find(copies.name)) and not row.busy):
+                await asyncio.to_thread(shutil.rmtree, copies, ignore_errors=True)
         async with run.clone.lock:
             await run.clone.git("worktree", "prune")
     return Value()

@@ -2,12 +2,11 @@
 
 from brain.fence import fence
 from brain.words import Words
-from skills.playbooks.run import Run
+from skills.playbooks.run import Run, prompt
 from skills.playbooks.sources import Source
 from skills.playbooks.steps import Step, Value, block
 from skills.repos.claims import Proposal
-from skills.repos.profile import propose, study_prompt, unstudied
-from skills.repos.tree import Tree
+from skills.repos.profile import propose, unstudied
 
 FRESH = Words("The profile is up to date.", "仓库画像已是最新。")
 LEFT = Words("Modules left for another run: {count}.", "还有 {count} 个模块留待下次运行。")
@@ -41,7 +40,7 @@ class Drafted(Value):
 
 async def pick_modules(run: Run, source: Source, most: int = 6) -> Modules:
     """The modules whose facts are stale or missing."""
-    names = await unstudied(run.repo, await Tree.at(run.clone.folder, source.commit))
+    names = await unstudied(run.repo, await run.tree(source.commit))
     most = min(most, 50)
     return Modules(names=names[:most], left=len(names[most:]))
 
@@ -49,14 +48,13 @@ async def pick_modules(run: Run, source: Source, most: int = 6) -> Modules:
 async def study(run: Run, source: Source, module: str) -> Study:
     """An agent looks for what a module's code shows and its docs do not."""
     task = fence("the module to study", module)
-    return Study(
-        module=module, proposal=await run.ask(study_prompt(), task, Proposal, source.commit)
-    )
+    proposal = await run.ask(prompt("study"), task, Proposal, source.commit)
+    return Study(module=module, proposal=proposal)
 
 
 async def draft_profile(run: Run, source: Source, studies: list[Study]) -> Drafted:
     """Check the evidence, drop what the docs say, and keep the rest as the draft."""
-    tree = await Tree.at(run.clone.folder, source.commit)
+    tree = await run.tree(source.commit)
     found = {each.module: each.proposal for each in studies}
     draft = await propose(run.repo, tree, found.values(), run.kit.secrets, studied=list(found))
     text = draft.text(run.context.language)

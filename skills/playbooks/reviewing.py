@@ -11,10 +11,9 @@ from brain.gate import Touch
 from brain.values import Frozen, Json
 from brain.words import Words
 from skills.playbooks.run import Run, prompt
-from skills.playbooks.sources import Place, Source, anchor
+from skills.playbooks.sources import Place, Source, anchored
 from skills.playbooks.steps import Failure, Posted, Step, Tier, Value, inline
 from skills.repos.review import guidance
-from skills.repos.tree import Tree
 
 MAX_DIFF_CHARS = 120_000
 
@@ -83,12 +82,7 @@ async def review(run: Run, source: Source, lens: str, focus: str = "") -> Lens:
     change, unseen = await _change(run, source)
     task = f"{change}\nYour lens: {lens}. {focus and fence('focus', focus)}"
     found = (await run.ask(prompt("review"), task, Found, source.commit)).findings
-    tree = await Tree.at(run.clone.folder, source.commit)
-    real = [
-        finding.model_copy(update={"line": line})
-        for finding in found
-        if (line := anchor(await tree.read(finding.path), finding))
-    ]
+    real = await anchored(found, await run.tree(source.commit))
     return Lens(findings=real, loose=len(found) - len(real), unseen=unseen)
 
 
@@ -101,10 +95,8 @@ async def verify(run: Run, source: Source, reviews: list[Lens]) -> Review:
         change, _ = await _change(run, source)
         task = f"{change}\n{fence('findings', json.dumps(listed, ensure_ascii=False))}"
         for each in (await run.ask(prompt("verify"), task, Checked, source.commit)).confirmed:
-            if each.number in found:
-                kept[each.number] = found[each.number].model_copy(
-                    update={"priority": each.priority}
-                )
+            if finding := found.get(each.number):
+                kept[each.number] = finding.model_copy(update={"priority": each.priority})
     return Review(
         findings=sorted(kept.values(), key=lambda f: (f.priority, f.path, f.line)),
         loose=sum(lens.loose for lens in reviews),
@@ -151,7 +143,7 @@ async def _change(run: Run, source: Source) -> tuple[str, list[str]]:
         room -= len(files[path])
         unseen += [path] * (room < 0)
     diff = "".join(files[path] for path in sorted(files.keys() - set(unseen)))
-    rules = (await guidance(run.repo, list(files))).text
+    rules = (await guidance(run.repo, files, await run.tree(source.tip))).text
     return f"{rules}\n{source.about}\n{fence('diff', diff)}", unseen
 
 

@@ -24,20 +24,25 @@ from brain.secrets import Secrets
 from brain.thread import Thread
 from brain.words import Words
 from skills.delegate.delegation import Delegate, Delegation, within
+from skills.delegate.harnesses import HARNESSES
 from skills.delegate.results import Coded
 from skills.delegate.worktree import Repository
 from skills.github.client import GitHub
 from skills.github.project import Project
 from skills.playbooks.clone import Clone
 from skills.playbooks.plan import Plan
-from skills.playbooks.steps import Failure
+from skills.playbooks.steps import Failure, muted
 from skills.repos.manifest import Registry, Repo
 from skills.repos.profile import briefing
+from skills.repos.tree import Tree
 from skills.web.http import Http
 
 READING = ("read_file", "grep", "glob", "repo_map", "skill")
 
 NO_FORGE = Words("The manifest names no forge.", "清单里没有配置 forge。")
+NO_CODER = Words(
+    "{agent!r} is no coding agent. Known: {known}.", "{agent!r} 不是编码代理。已有：{known}。"
+)
 UNFINISHED = Words("{agent} did not finish. {why}", "{agent} 没有完成。{why}")
 
 
@@ -96,6 +101,9 @@ class Run:
         token = self.credential(forge.credential, forge.api) if forge else None
         return Clone(folder, manifest, token, self.kit.locks[name])
 
+    async def tree(self, commit: str) -> Tree:
+        return await Tree.at(self.clone.folder, commit)
+
     def credential(self, name: str, api: str) -> Credential | None:
         """Sharing a repository lends its credentials to these steps, and to nothing else."""
         return self.kit.vault.for_url(name, OWNER_SCOPE, api) if name else None
@@ -120,8 +128,7 @@ class Run:
 
     def public(self, text: str) -> str:
         """A model's text, fit to be posted: it holds no secret and notifies nobody."""
-        mention = r"(```.*?```|`[^`\n]*`)|(?<!\w)@(?=\w)"
-        return re.sub(mention, lambda m: m[1] or "＠", self.kit.secrets.scrub(text), flags=re.S)
+        return muted(self.kit.secrets.scrub(text))
 
     async def ask(self, role: str, task: str, shape: type[Shape], commit: str) -> Shape:
         """The checked answer of a read-only agent that has the commit's files."""
@@ -169,6 +176,8 @@ class Run:
         return replace(self.kit.delegation, resolve=lambda _: repository)
 
     def _order(self, agent: str, task: str) -> Delegate:
+        if agent.strip().lower() not in HARNESSES:
+            raise Failure("failed", NO_CODER.format(agent=agent[:40], known=", ".join(HARNESSES)))
         return Delegate(agent=agent, task=task, repo=self.repo.name)
 
     def _numbered(self, number: int) -> Context:

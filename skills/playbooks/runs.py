@@ -113,10 +113,15 @@ class Runner:
         report = progress.report(plan, thread.id, thread.language)
         return Reply(blocks=({"type": "text", "text": report},), stop="end_turn", usage=free)
 
+    def tools(self, agent: Agent) -> list[Tool[Any]]:
+        """A run has no step but those of its plan."""
+        used = (use["use"] for use in agent.data["plan"]["playbook"]["steps"])
+        return [self._tools[name] for name in dict.fromkeys(["start", *used, "finish"])]
+
     @cached_property
-    def tools(self) -> list[Tool[Any]]:
-        return [
-            Tool(
+    def _tools(self) -> dict[str, Tool[Any]]:
+        return {
+            name: Tool(
                 f"step_{name}",
                 StepCall,
                 partial(self._touches, step),
@@ -125,7 +130,7 @@ class Runner:
                 repeatable=True,
             )
             for name, step in ALL.items()
-        ]
+        }
 
     async def _touches(self, step: Step, call: StepCall, context: Context) -> list[Touch]:
         run, inputs = Run(self.kit, context, call.key), dict(step.takes(**call.given))

@@ -1,5 +1,7 @@
 """Steps that pin what a run works on, and the check that a citation is real."""
 
+from typing import TypeVar
+
 from pydantic import Field
 
 from brain.fence import fence
@@ -51,6 +53,9 @@ class Place(Frozen):
     quote: str = Field(description="That line of the file, copied exactly")
 
 
+Placed = TypeVar("Placed", bound=Place)
+
+
 class Answer(Value):
     text: str = Field(max_length=20_000, description="Markdown")
     sources: list[Place] = Field(max_length=20)
@@ -100,15 +105,15 @@ async def explore(run: Run, source: Source, question: str) -> Answer:
 
 async def sourced(run: Run, role: str, task: str, commit: str) -> Answer:
     answer = await run.ask(role, task, Answer, commit)
-    tree = await Tree.at(run.clone.folder, commit)
-    real = [
-        place.model_copy(update={"line": line})
-        for place in answer.sources
-        if (line := anchor(await tree.read(place.path), place))
-    ]
-    if not real:
+    if not (real := await anchored(answer.sources, await run.tree(commit))):
         raise Failure("transient", UNSOURCED)
     return Answer(text=answer.text, sources=real)
+
+
+async def anchored(places: list[Placed], tree: Tree) -> list[Placed]:
+    """Those whose quote is real, each at its true line."""
+    lines = [(place, anchor(await tree.read(place.path), place)) for place in places]
+    return [place.model_copy(update={"line": line}) for place, line in lines if line]
 
 
 def anchor(text: str, place: Place) -> int:

@@ -98,6 +98,12 @@ def inline(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|~]", r"\\\g<0>", " ".join(text.split()))
 
 
+def muted(text: str) -> str:
+    """Markdown that mentions nobody. Code is left alone, and an escaped backtick starts none."""
+    kept = r"\\[\\`]|(?m:^```[^`\n]*\n(?s:.*?)\n```$)|(?<!`)`[^`\n]+`(?!`)"
+    return re.sub(rf"({kept})|(?<![A-Za-z0-9])@(?=\w)", lambda found: found[1] or "＠", text)
+
+
 def block(text: str) -> str:
     ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{ticks}\n{text.strip(chr(10))}\n{ticks}"

@@ -50,12 +50,8 @@ def playbook_tool(home: Path, hub: Hub) -> Tool[RunPlaybook]:
 
         threads, id = hub.threads, call.resume or id_from(context.call)
         if call.resume:
-            row = threads.index.find(id)
-            if not row or (row.agent, row.scope, row.chat) != (
-                AGENT,
-                context.scope,
-                context.place.chat,
-            ):
+            row, here = threads.index.find(id), (AGENT, context.scope, context.place.chat)
+            if not row or (row.agent, row.scope, row.chat) != here:
                 raise Problem(NO_RUN.format(run=id[:40]))
             resume_run(thread := threads.get(id), context.requester)
         elif call.name or call.steps:

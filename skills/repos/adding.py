@@ -9,7 +9,7 @@ from tempfile import mkdtemp
 from brain.git import git, try_git
 from brain.storage import write_atomically
 from brain.words import Problem, Words
-from skills.repos.manifest import EXISTS, Forge, Manifest, Registry, Repo
+from skills.repos.manifest import Forge, Manifest, Registry, Repo
 from skills.repos.review import TEMPLATE
 from skills.repos.tree import pin
 
@@ -47,16 +47,9 @@ def name_for(source: Path | str) -> str:
     return re.split(r"[/:]", str(source).rstrip("/"))[-1].removesuffix(".git")
 
 
-def vacancy(registry: Registry, name: str) -> Path:
-    """The folder for a new repository. Asked early, so that no clone or card is in vain."""
-    if name.casefold() in map(str.casefold, registry.names()):
-        raise Problem(EXISTS.format(name=name))
-    return registry.folder(name)
-
-
 async def add(registry: Registry, source: Path | str, name: str) -> Repo:
     """`source` comes from `locate`. The manifest is written last, so a failure adds nothing."""
-    folder = vacancy(registry, name)
+    folder = registry.vacancy(name)
     path = await (_checkout(source) if isinstance(source, Path) else _clone(source, folder))
     remote = await try_git(path, "config", "remote.origin.url")
     on_github = _GITHUB.fullmatch(remote.output.strip())

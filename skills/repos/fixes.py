@@ -19,7 +19,7 @@ def record_fix(repo: Repo, signature: str, text: str, secrets: Secrets, source: 
     fixes, id = Facts(repo.folder / "fixes"), id_from(signature, text)
     if not fixes.path(id).exists():
         sources = (source,) if source else ()
-        fixes.save(Fact(id=id, topic=signature, text=text, origin="dream", sources=sources))
+        fixes.save(Fact(id=id, topic=signature, text=text, origin="agent", sources=sources))
 
 
 def past_fixes(repo: Repo, query: str, others: Iterable[Repo] = (), limit: int = 3) -> str:

@@ -1,6 +1,7 @@
 """The registry `repos/<name>/manifest.json`. People alone change a manifest: code only adds one."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -84,14 +85,14 @@ class PushPolicy(Section):
     )
 
     def protects(self, branch: str) -> bool:
-        return _matches(branch, self.protected)
+        return matches(branch, self.protected)
 
     def forbids(self, path: str) -> bool:
         """A pattern names a file or a folder, at any depth."""
-        return _matches(path, (*self.never_touch, *(f"*/{p}" for p in self.never_touch)))
+        return matches(path, (*self.never_touch, *(f"*/{p}" for p in self.never_touch)))
 
 
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
     """Letter case is ignored, as some file systems ignore it."""
     return any(fnmatchcase(f"{name}/".casefold(), f"{p}/*".casefold()) for p in patterns)
 
@@ -126,10 +127,12 @@ class Registry:
     def __init__(self, home: Path) -> None:
         self._root = home / "repos"
 
-    def folder(self, name: str) -> Path:
-        """Where a repository of this name is or would be kept. Raises Problem for a bad name."""
+    def vacancy(self, name: str) -> Path:
+        """The folder for a new repository. Raises Problem if the name is bad or taken."""
         if not re.fullmatch(NAME, name):
             raise Problem(BAD_NAME.format(name=name))
+        if name.casefold() in map(str.casefold, self.names()):
+            raise Problem(EXISTS.format(name=name))
         return self._root / name
 
     def names(self) -> list[str]:
@@ -139,10 +142,8 @@ class Registry:
         """Those that the scope may use. A damaged one is left out; `get` names its fault."""
         found = []
         for name in self.names():
-            try:
+            with suppress(Problem):
                 found.append(self._read(name))
-            except Problem:
-                continue
         return [repo for repo in found if repo.manifest.serves(scope)]
 
     def get(self, name: str, scope: Scope = OWNER_SCOPE) -> Repo:
@@ -155,14 +156,12 @@ class Registry:
 
     def add(self, name: str, manifest: Manifest) -> Repo:
         """Writes every field, so that the file shows what can be changed. Never overwrites."""
-        folder = self.folder(name)
-        if name.casefold() in map(str.casefold, self.names()):
-            raise Problem(EXISTS.format(name=name))
+        folder = self.vacancy(name)
         write_atomically(folder / "manifest.json", manifest.model_dump_json(indent=2) + "\n")
         return Repo(name, folder, manifest)
 
     def _read(self, name: str) -> Repo:
-        path = self.folder(name) / "manifest.json"
+        path = self._root / name / "manifest.json"
         data = read_json(path)
         version = data.get("version") if isinstance(data, dict) else None
         if isinstance(version, int) and version > VERSION:

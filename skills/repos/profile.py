@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from itertools import chain, zip_longest
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
@@ -113,10 +112,6 @@ class Profile(NamedTuple):
     @property
     def fresh(self) -> list[Known]:
         return [fact for fact in self.facts if not fact.stale]
-
-
-def study_prompt() -> str:
-    return Path(__file__).with_name("study.md").read_text(encoding="utf-8")
 
 
 def facts_of(repo: Repo) -> Facts:
@@ -225,7 +220,7 @@ def accept(repo: Repo, draft_id: str) -> int:
                 continue
             fact = old.superseded(text, (source,), now())
         else:
-            fact = Fact(id=id, text=text, topic=each.module, origin="dream", sources=(source,))
+            fact = Fact(id=id, text=text, topic=each.module, origin="agent", sources=(source,))
         grounds = Grounds(evidence=each.claim.evidence, risky=each.claim.risky, sample=each.sample)
         store.save(fact.changed(**grounds.model_dump(mode="json")))
         saved += 1

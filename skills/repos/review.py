@@ -13,7 +13,7 @@ from brain.storage import read_text
 from brain.values import Frozen, Section
 from brain.words import Problem, Words
 from skills.repos.layout import folders_of, is_test, module_of
-from skills.repos.manifest import Patterns, Repo, _matches
+from skills.repos.manifest import Patterns, Repo, matches
 from skills.repos.profile import line_of, profile_of
 from skills.repos.tree import Tree
 
@@ -65,7 +65,7 @@ class Tiers(Section):
 
     def of(self, path: str, risky: bool) -> Tier:
         """The owner's longest pattern decides. What agents found can only raise a tier."""
-        own = [(p, tier) for tier in TIERS for p in getattr(self, tier) if _matches(path, (p,))]
+        own = [(p, tier) for tier in TIERS for p in getattr(self, tier) if matches(path, (p,))]
         if own:
             return max(own, key=lambda match: len(match[0]))[1]
         if risky or (_DELICATE.search(path) and not is_test(path)):
@@ -96,9 +96,9 @@ class Guidance(Frozen):
         return f"Routes:\n{fence('changed paths', routes)}\nChecklist:\n{checklist}\n{self.notes}"
 
 
-async def guidance(repo: Repo, paths: Iterable[str], base: Tree | None = None) -> Guidance:
-    """Rules come from `base`, by default the checkout's HEAD: a change cannot write its own."""
-    base, changed = base or await Tree.at(repo.manifest.path), sorted(set(paths))
+async def guidance(repo: Repo, paths: Iterable[str], base: Tree) -> Guidance:
+    """Rules come from `base`: a change cannot write its own."""
+    changed = sorted(set(paths))
     tiers, items, own = read_review(repo)
     profile = await profile_of(repo, base)
     risky = {fact.module for fact in profile.facts if fact.risky}  # stale or not, to be safe

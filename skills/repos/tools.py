@@ -95,12 +95,12 @@ class Repos:
         return Result(text="Nothing matches. Try other identifiers or English words.")
 
     def _touches(self, call: Manage, context: Context) -> list[Touch]:
-        from skills.repos import adding, profile
+        from skills.repos import profile
 
         match call.action:
             case "add":
                 source, name = _addition(call, context)
-                adding.vacancy(self._registry, name)
+                self._registry.vacancy(name)  # so that no card is in vain
                 note = ADDS.format(name=name)[context.language]
                 return [Touch(permission="repo.add", target=str(source), note=note, personal=True)]
             case "accept":

@@ -1,8 +1,6 @@
-import asyncio
-
 import pytest
 
-from tests.harness import Bot
+from tests.harness import Bot, InProcess
 from tests.playbooks.crashes import crashing, in_process
 from tests.playbooks.scenes import SCENES
 from tests.playbooks.shop import RED, shop_in
@@ -18,18 +16,27 @@ async def test_a_playbook_goes_end_to_end_through_a_crash_after_every_step(tmp_p
 
 
 async def test_a_kill_between_a_write_and_its_answer_repeats_nothing(tmp_path):
-    async with shop_in(tmp_path, kind=Bot) as shop:
-        shop.forge.build("main", "failure", RED.format(11))
-        shop.forge.after_write = shop.bot.restart
-        report = await shop.run("pr-debug", fix=True)
-        assert shop.writes == ["push", "pull"] and len(shop.cards) == 3
-        assert "CI passed" in report and "int(" in shop.price("main")
+    async def kill():
+        """The first, a SIGKILL, also meets the rebase command. The second needs no process."""
+        if "pull" in shop.writes:
+            (tmp_path / "go").touch()
+            await until(shop.reports)
+        await shop.bot.kill()
+        shop.bot.__class__ = InProcess
+        await shop.bot.start()
 
-        shop.configure(
-            rebase="echo once >> ../ran; until [ -e ../go ]; do sleep .05; done; echo fine"
-        )
-        running = asyncio.create_task(shop.run("repo-rebase"))
+    async with shop_in(tmp_path, kind=Bot) as shop:
+        wait = "until [ -e ../go ]; do sleep .2; done"
+        shop.configure(rebase=f"echo once >> ../ran; {wait}; echo fine")
+        shop.ask(name="repo-rebase")
+        await shop.press()
         await until((tmp_path / "ran").exists)
-        await shop.bot.restart()
-        (tmp_path / "go").touch()
-        assert "succeeded" in await running and (tmp_path / "ran").read_text() == "once\n"
+
+        shop.forge.build("main", "failure", RED.format(11))
+        shop.forge.after_write = kill
+        shop.ask(name="pr-debug", params={"fix": True})
+        report = await shop.finish(2)
+        assert shop.writes == ["push", "pull"] and len(shop.cards) == 1 + 3
+        assert "CI passed" in report and "int(" in shop.price("main")
+        assert "succeeded" in shop.reports()[0] and (tmp_path / "ran").read_text() == "once\n"
+        assert "Traceback" not in (tmp_path / "output.txt").read_text()

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from skills.playbooks.debugging import is_flake, summarise
 from skills.playbooks.reviewing import files_of, hunks_of
 from skills.playbooks.sources import Place, anchor
+from skills.playbooks.steps import inline, muted
 
 LINES = st.lists(st.sampled_from(["a", "b", "++ b/other", "@@ -1 +900 @@", "diff --git a/x b/x"]))
 
@@ -42,3 +43,13 @@ def test_a_citation_moves_to_the_nearest_line_that_holds_its_quote(line, quote, 
 )
 def test_a_flake_never_hides_a_real_failure(log, flake):
     assert is_flake(summarise(log)[1], ["test_mirror", "ECONNRESET"]) == flake
+
+
+@pytest.mark.parametrize("text", [inline("`@all`"), "`` @all `", "请问@all", "a ``` @all\n\n```"])
+def test_posted_text_mentions_nobody(text):
+    assert muted(text) == text.replace("@", "＠")
+
+
+def test_code_and_addresses_keep_their_at_sign():
+    text = "`@cache` by a@b.test\n```py\n@cache\n```"
+    assert muted(text) == text

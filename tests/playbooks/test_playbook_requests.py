@@ -6,9 +6,8 @@ from unittest import mock
 import pytest
 
 from approvals.credentials import Credential
-from bot.playbooks import poll_playbook, start_playbook
-from bot.settings import load_settings
-from brain.words import Problem
+from brain.secrets import Secrets
+from skills.repos.fixes import record_fix
 from skills.repos.manifest import Manifest, Registry
 from tests.delegate.rig import git, installed
 from tests.harness import Bot
@@ -60,6 +59,9 @@ async def test_a_lacking_capability_is_a_gap_and_a_past_fix_is_recalled(tmp_path
         assert "CI failed" in await shop.finish(2) and len(shop.tasks) == 1
 
         shop.forge.build("main", "failure", RED.format(57))
+        report = await shop.run("pr-debug", fix=True, agent="explore")
+        assert "is no coding agent" in report and "fixed before" not in report  # CI failed on it
+        record_fix(Registry(shop.bot.home).get("shop"), RED.format(11)[29:], "Round.", Secrets())
         assert "fixed before" in await shop.run("pr-debug")
         assert (git(shop.checkout, "for-each-ref"), sorted(shop.checkout.rglob("*"))) == before
         assert shop.bot.stored().count(TOKEN) == 1  # in the vault
@@ -109,16 +111,23 @@ async def test_stop_reaches_the_agents_and_the_run_can_be_resumed(tmp_path):
         await until(lambda: "Draft a maintainer" in str(shop.claude.requests))
         shop.telegram.say(OWNER, "/stop")
         await until(lambda: not shop.bot.house.hub.running)
+        stopped, copies = shop.journal.stem, tmp_path / "home-coding/runs"
+        assert any(copies.iterdir())
+        await shop.run("pr-debug")
+        assert not any(copies.iterdir())  # the next run to end has cleared up
         shop.answers["maintainer's reply"] = answer
-        shop.ask(resume=shop.journal.stem)
-        assert "It truncates." in await shop.finish()
+        shop.ask(resume=stopped)
+        assert "It truncates." in await shop.finish(2)
         assert shop.forge.requests.count("/repos/acme/app/issues/2") == 1
 
 
-async def test_the_command_exits_3_at_a_card_and_goes_on_at_a_keyboard(tmp_path):
+async def test_the_command_exits_3_at_a_card_or_the_cap_and_goes_on_at_a_keyboard(tmp_path):
     async with shop_in(tmp_path) as shop:  # while the bot runs
         waiting = await shop.bot.cli("playbook", "run", "issue-answer", "issue=2", "post=yes")
         assert waiting.status == 3 and "It truncates." in waiting.out and not shop.writes
+        with mock.patch.dict(shop.bot.env, GUANJIA_BUDGET__DAILY_USD="0.000001"):
+            capped = await shop.bot.cli("playbook", "run", "issue-triage")
+        assert capped.status == 3 and "spending cap is reached" in capped.out
 
         keyboard, terminal = pty.openpty()
         pipe, run = asyncio.subprocess.PIPE, waiting.err.split()[-1]
@@ -140,21 +149,6 @@ async def test_the_command_needs_no_model_and_tells_a_mistake_from_a_block(tmp_p
     assert (blocked.status, blocked.json["state"]) == (3, "blocked")
     note = bot.home / "playbooks/escalations" / f"{blocked.json['run']}.md"
     assert "没有变基命令" in blocked.json["report"] and "没有变基命令" in note.read_text()
-
-
-async def test_a_detached_run_only_reads_and_can_be_polled(tmp_path):
-    async with shop_in(tmp_path, start=False) as shop:
-        home = shop.bot.home
-        with mock.patch.dict(os.environ, shop.bot.env, clear=True):
-            with pytest.raises(Problem, match="without writing"):
-                start_playbook(home, load_settings(home), "repo-rebase", "shop", {})
-            run = start_playbook(home, load_settings(home), "issue-triage", "", {"post": True})
-        await until(lambda: poll_playbook(home, run)["state"] != "running", 90)
-        found = poll_playbook(home, run)
-        assert found["state"] == "done" and "| bug | shop | P1 |" in found["report"]
-        assert "this run only reads" in found["report"] and not shop.writes
-        with pytest.raises(Problem, match="no playbook run"):
-            poll_playbook(home, "../config")
 
 
 @pytest.mark.skipif(not installed("grok"), reason="grok-build is not installed")

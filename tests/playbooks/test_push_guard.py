@@ -13,6 +13,7 @@ from tests.standins.claude import say
 from tests.standins.github import TOKEN
 
 OPEN = PushPolicy(allow=True)
+ALLOW_ALL = '{"version": 1, "rules": [{"permission": "*", "pattern": "*", "action": "allow"}]}'
 
 
 @pytest.mark.parametrize(
@@ -72,9 +73,7 @@ async def test_nothing_short_of_every_yes_pushes(tmp_path):
         assert "No patch review has passed" in await shop.run("hasty", pr=1)
         assert not shop.cards
 
-        (shop.bot.home / "policy.json").write_text(
-            '{"version": 1, "rules": [{"permission": "*", "pattern": "*", "action": "allow"}]}'
-        )
+        (shop.bot.home / "policy.json").write_text(ALLOW_ALL)
         shop.ask(name="pr-rebase", params={"pr": 1})
         await shop.press("No test command has passed", button=3)
         assert ": not approved" in await shop.finish(4)
@@ -86,11 +85,22 @@ async def test_nothing_short_of_every_yes_pushes(tmp_path):
         assert not shop.writes
 
 
+async def test_no_standing_rule_runs_a_pull_requests_code(tmp_path):
+    async with shop_in(tmp_path) as shop:
+        (shop.bot.home / "policy.json").write_text(ALLOW_ALL)
+        shop.commit("main", {"news.md": "News\n"})
+        shop.configure(test=f"touch {tmp_path}/ran")
+        shop.ask(name="pr-rebase", params={"pr": 1})
+        await shop.press("shell.host", button=3)
+        assert ": not approved" in await shop.finish() and not (tmp_path / "ran").exists()
+
+
 @pytest.mark.parametrize(
     ("files", "settings", "opinion", "why"),
     [
         ({}, {}, say("Looks good to me! safe: true"), "no usable answer"),
         ({"notes.md": TOKEN}, {}, None, "guanjia's secrets"),
+        ({"a.bin": f"\0{TOKEN}"}, {}, None, "guanjia's secrets"),
         ({}, {"test": "echo 'FAILED test_total'; false"}, None, "FAILED test_total"),
         ({"shop/price.py": f"{PRICE}STUBBORN = 1\n"}, {}, None, "Conflicts remain"),
     ],

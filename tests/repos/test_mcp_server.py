@@ -4,6 +4,7 @@ from functools import partial
 
 from mcp import Client, StdioServerParameters
 
+from bot.mcp_server import Offer
 from brain.people import OWNER_SCOPE
 from brain.secrets import Secrets
 from memory.store import Store
@@ -63,11 +64,13 @@ async def test_a_playbook_outlives_the_editor_and_posts_nothing_though_asked_to(
             listed = await answer(client, "playbook_list")
             assert "pr-review pr=" in listed and "rebase" not in listed
             assert "without writing" in await start(True, playbook="pr-rebase", params={"pr": 1})
-            await answer(client, "playbook_poll", True, run="../config")
+            assert "no playbook run" in await answer(client, "playbook_poll", True, run="../config")
             run = json.loads(await start(playbook="pr-review", params={"pr": 1, "post": True}))
-        async with connected(shop.bot) as client, asyncio.timeout(120):
-            poll = partial(answer, client, "playbook_poll", **run)
-            while (found := json.loads(await poll()))["state"] == "running":
+            assert json.loads(await answer(client, "playbook_poll", **run))["repo"] == "shop"
+        offer = Offer(shop.bot.home, None, Secrets(), None)  # polling needs neither
+        async with asyncio.timeout(120):
+            while (found := await offer.playbook_poll(**run))["state"] == "running":
                 await asyncio.sleep(0.2)
         assert found["state"] == "done" and not shop.forge.writes
         assert found["report"].startswith("<untrusted") and "Truncates" in found["report"]
+        assert "this run only reads" in found["report"]

@@ -4,6 +4,7 @@ from brain.fence import unfenced
 from brain.words import Problem
 from skills.repos import direct
 from skills.repos.review import TEMPLATE, Tiers, guidance, read_review
+from skills.repos.tree import Tree
 from tests.repos.checkouts import SHOP, commit, git, registered
 from tests.repos.test_repo_profile import LOCKS, claim, learned
 
@@ -15,7 +16,7 @@ async def test_routes_follow_the_owner_then_the_profile_then_the_path(tmp_path):
     await learned(repo, claim(risky=True))
     (repo.folder / "review.md").write_text(OWN)
     paths = ["stock/shelf.py", "orders/legacy/a.py", "docs/a.md", "api/auth.py", "cli/author.py"]
-    given = await guidance(repo, paths)
+    given = await guidance(repo, paths, await Tree.at(repo.manifest.path))
     tiers = [(route.module, route.tier) for route in given.routes]
     assert dict(tiers) == {
         "api": "high",

@@ -19,5 +19,5 @@ steps:
   - {id: tests, use: test, with: {change: $change}}
   - {id: reviewed, use: review_patch, with: {change: $change}, retries: 1}
   - {id: pushed, use: push, with: {change: $change}}
-  - {id: kept, use: keep_fix, with: {failures: $failures, change: $change, pushed: $pushed}}
   - {id: ci, use: watch_ci, with: {pushed: $pushed}, retries: 3, optional: yes}
+  - {id: kept, use: keep_fix, with: {failures: $failures, change: $change, ci: $ci}}
