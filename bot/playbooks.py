@@ -17,7 +17,7 @@ from bot.features import furnish
 from bot.house import House
 from bot.logs import start_logging
 from bot.platforms import Platforms
-from bot.settings import Settings
+from bot.settings import BadSettings, Settings
 from brain import asks, fold
 from brain.events import Opened
 from brain.journal import scan
@@ -29,7 +29,7 @@ from brain.state import State
 from brain.thread import Thread
 from brain.threads import Threads
 from brain.values import Json, new_id, now
-from brain.words import Language, Problem, Words
+from brain.words import Language, Words
 from channels.platform import Audience
 from channels.terminal import Terminal
 from skills.playbooks.choosing import choose
@@ -85,7 +85,7 @@ async def attend(home: Path, settings: Settings, run: str, quiet: bool) -> Json:
     """Go on until the run ends, or until a card waits and nobody is at the keyboard."""
     stored = _read(home, run)
     if (place := stored.opened.place).channel != CHANNEL:
-        raise Problem(ELSEWHERE.format(run=run, chat=place.chat))
+        raise BadSettings(ELSEWHERE.format(run=run, chat=place.chat))
     screen = Terminal(
         Console(quiet=quiet), home / "workspaces" / OWNER_SCOPE, stored.language or "en"
     )
@@ -143,7 +143,7 @@ def _read(home: Path, run: str) -> State:
     path = home / "threads" / f"{run}.jsonl"
     events = [event for _, event in scan(path)] if run.isalnum() and path.exists() else []
     if not (events and isinstance(events[0], Opened) and "plan" in events[0].agent.data):
-        raise Problem(NO_RUN.format(run=run[:40]))
+        raise BadSettings(NO_RUN.format(run=run[:40]))
     state = fold.begin(events[0])
     for event in events[1:]:
         fold.apply(state, event)

@@ -15,7 +15,10 @@ from skills.playbooks.steps import Capability, Failure, Step, Value
 
 LACKS: dict[Capability, Words] = {
     "forge": NO_FORGE,
-    "ci": Words("The manifest names no CI.", "清单里没有配置 CI。"),
+    "ci": Words(
+        "The manifest names no CI, or no forge for GitHub Actions.",
+        "清单里没有配置 CI，或缺少 GitHub Actions 所需的 forge。",
+    ),
     "model": Words("No model is set up.", "还没有配置模型。"),
     "coder": Words("Only the owner can start a coding job.", "只有主人可以启动编码任务。"),
     "test": Words("The manifest has no test command.", "清单里没有测试命令（test）。"),

@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 
 from approvals.credentials import Credential
+from brain.context import CHAT
 from brain.secrets import Secrets
 from skills.repos.fixes import record_fix
 from skills.repos.manifest import Manifest, Registry
@@ -18,6 +19,7 @@ from tests.standins.forge import BUILDKITE_TOKEN, Buildkite
 from tests.standins.github import TOKEN
 from tests.standins.openai import OpenAI
 from tests.standins.telegram import Telegram
+from tests.support import context_in
 
 
 async def test_a_chat_gets_a_question_or_a_plan_of_its_own_that_reads(tmp_path):
@@ -30,6 +32,10 @@ async def test_a_chat_gets_a_question_or_a_plan_of_its_own_that_reads(tmp_path):
     async with shop_in(tmp_path) as shop:
         assert "Ask the person" in await shop.told(name="pr-review")
         assert "Repositories: shop" in await shop.told()
+        for parent, may_start in (CHAT, True), ("a job's thread", False):
+            context = context_in(shop.bot.home, job="nightly", parent=parent)
+            offered = [tool.name for tools in shop.bot.house.tools for tool in tools(context)]
+            assert ("playbook" in offered) == may_start
         answer, shop.answers["Answer the question"] = shop.answers["Answer the question"], explore
         given = {"source": "$pinned", "question": "Where is tax added?"}
         shop.ask(
