@@ -24,6 +24,7 @@ from pydantic_settings import (
 
 from approvals.settings import ApprovalSettings
 from bot.api.settings import ApiSettings
+from bot.home import home_path
 from brain.checking import NEAREST, UNKNOWN, mistakes, read_json
 from brain.claude.settings import AnyCase, ModelSettings
 from brain.secrets import MASK, Secrets
@@ -45,7 +46,13 @@ from skills.web.settings import WebSettings
 
 PREFIX = "GUANJIA_"
 ALIASES = {"api_key": "ANTHROPIC_API_KEY", "base_url": "ANTHROPIC_BASE_URL"}
-URL_PASSWORD = re.compile(r'://[^/:@\s"]*:([^\s"]+)@')
+# An address can hold a password, a token in the user's place, or a key in its query.
+IN_URL = re.compile(
+    r'://[^/:@\s"]*:([^\s"]+)@|://([^/:@\s"]+)@'
+    r'|(?:^|")[^/:@\s"]+:(?!//)([^\s"]+)@(?=[\w.-]+:\d)'  # a proxy without its scheme
+    r'|[?&][\w-]*(?:key|token|secret|password)=([^&#\s"]+)',
+    re.IGNORECASE,
+)
 
 IN_LAYER = Words("{layer}: {why}", "{layer}：{why}")
 NESTED = Words(
@@ -124,7 +131,7 @@ class Settings(BaseSettings):
 
 
 def find_home() -> Path:
-    home = Path(os.environ.get("GUANJIA_HOME") or "~/.guanjia").expanduser().resolve()
+    home = home_path().resolve()
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         home.chmod(0o700)
@@ -212,7 +219,7 @@ def shown(settings: Settings) -> Json:
         if isinstance(value, SecretStr):
             return MASK if value else ""
         text = secrets.scrub(to_json(value, fallback=str).decode())
-        return json.loads(URL_PASSWORD.sub(f"://{MASK}@", text))
+        return json.loads(IN_URL.sub(lambda m: m[0].replace(m[m.lastindex or 0], MASK), text))
 
     return {key: show(value) for key, value in flat(settings).items()}
 
@@ -313,11 +320,11 @@ def _lines(home: Path) -> list[Binding]:
 
 
 def _secrets(value: object) -> Iterator[str]:
-    """With the passwords in URLs, such as a proxy's."""
+    """With those in addresses, such as a proxy's password."""
     if isinstance(value, SecretStr):
         yield value.get_secret_value()
     elif isinstance(value, str):
-        yield from URL_PASSWORD.findall(value)
+        yield from map("".join, IN_URL.findall(value))
     elif isinstance(value, BaseModel):
         for _, inner in value:
             yield from _secrets(inner)

@@ -1,9 +1,9 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t guanjia .
 FROM python:3.13-slim
 
-# git keeps memory's history and the repositories.
+# git keeps memory's history and the repositories; ssh serves remotes and remote checks.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl git tzdata \
+    && apt-get install --yes --no-install-recommends ca-certificates curl git openssh-client tzdata \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --home-dir /data --create-home guanjia
 

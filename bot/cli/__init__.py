@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -30,6 +31,10 @@ from brain.words import Problem, Words
 FULL = Words(
     "Data cannot be written, most likely because the disk is full ({why}).",
     "无法写入数据，很可能是磁盘已满（{why}）。",
+)
+UNUSABLE = Words(
+    "Data cannot be used ({why}). `guanjia doctor` checks the home.",
+    "无法使用数据（{why}）。可以运行 `guanjia doctor` 检查。",
 )
 
 app = typer.Typer(
@@ -64,7 +69,17 @@ for commands in (
 
 
 @app.callback(invoke_without_command=True)
-def bare(context: typer.Context) -> None:
+def bare(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", help=either("Print the version.", "显示版本号。"))
+    ] = False,
+) -> None:
+    if version:
+        from importlib import metadata
+
+        print("guanjia", metadata.version("guanjia"))
+        raise typer.Exit
     if not context.invoked_subcommand:
         setup.start()
 
@@ -81,8 +96,10 @@ def main() -> None:
         print(problem.words[language()], file=sys.stderr)
         sys.exit({BadSettings: USAGE, Blocked: BLOCKED}.get(type(problem), FAILED))
     except Exception as error:
+        import sqlite3
+
         from brain.storage import is_full
 
-        if not is_full(error):
+        if not isinstance(error, OSError | sqlite3.Error):
             raise
-        sys.exit(FULL.format(why=error)[language()])
+        sys.exit((FULL if is_full(error) else UNUSABLE).format(why=error)[language()])

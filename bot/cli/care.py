@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.common import BLOCKED, FAILED, AsJson, either, language, print_json, setting_up
+from bot.cli.common import (
+    BLOCKED,
+    FAILED,
+    AsJson,
+    confirm,
+    either,
+    language,
+    print_json,
+    setting_up,
+)
 from brain.words import Words
 
 app = typer.Typer()
@@ -109,7 +118,7 @@ def import_(
             }
             print(HAUL.format(folder=folder, **counts)[spoken])
         asks = new and not (yes or as_json) and sys.stdin.isatty()
-        if yes := new and (yes or (asks and typer.confirm(IMPORT[spoken], default=True))):
+        if yes := new and (yes or (asks and confirm(IMPORT[spoken], default=True))):
             asyncio.run(carry(haul, store, shelf))
     if as_json:
         print_json(found | {"imported": yes, "left_out": [fault[spoken] for fault in haul.faults]})
@@ -137,7 +146,8 @@ def backup(
     if as_json:
         print_json({"path": path.resolve(), "files": archive.files, "left_out": archive.unreadable})
     else:
-        _say(WRITTEN.format(path=path, files=archive.files, megabytes=path.stat().st_size / 1e6))
+        megabytes = path.stat().st_size / 1e6
+        print(WRITTEN.format(path=path, files=archive.files, megabytes=megabytes)[language()])
     for name in archive.unreadable:
         print(UNREADABLE.format(name=name)[language()], file=sys.stderr)
     if archive.unreadable:
@@ -155,6 +165,7 @@ def restore(
             "--go-on/--drop", help=either("Of what was unfinished.", "如何处理未完成的任务。")
         ),
     ] = None,
+    as_json: AsJson = False,
 ) -> None:
     from contextlib import suppress
     from dataclasses import asdict
@@ -167,28 +178,31 @@ def restore(
     from bot.startup import HELD, RESTORE
     from brain.clock import Clock
 
+    def say(words: Words) -> None:
+        print(words[language()], file=sys.stderr if as_json else sys.stdout, flush=True)
+
     home = find_home()
     if file:
         taken = restore.unpack(home, file).taken
-        _say(UNPACKED.format(taken=f"{taken.astimezone():%Y-%m-%d %H:%M %Z}"))
+        say(UNPACKED.format(taken=f"{taken.astimezone():%Y-%m-%d %H:%M %Z}"))
     elif not (home / RESTORE).exists():
         raise BadSettings(NOTHING_HELD)
     with restore.alone(home):
         if kept := restore.move_in(home):
-            _say(KEPT.format(folder=kept))
+            say(KEPT.format(folder=kept))
         zone: tzinfo = get_localzone()
         with suppress(BadSettings):  # the clock mends its entries once the zone is known
             zone = load_settings(home).zone
-        clock = Clock(home / "clock.db", zone, _say)
-        _say(UNFINISHED.format(**asdict(restore.unfinished(home, clock))))
-        if go_on is None and not sys.stdin.isatty():
-            _say(HELD)
-            raise typer.Exit(0 if file else BLOCKED)
-        if not (typer.confirm(GO_ON[language()], default=None) if go_on is None else go_on):
+        clock = Clock(home / "clock.db", zone, say)
+        say(UNFINISHED.format(**(unfinished := asdict(restore.unfinished(home, clock)))))
+        if go_on is None and sys.stdin.isatty() and not as_json:
+            go_on = confirm(GO_ON[language()])
+        if go_on is False:
             restore.drop_unfinished(home, clock)
-        restore.release(home)
-    _say(READY)
-
-
-def _say(words: Words) -> None:
-    print(words[language()], flush=True)
+        if go_on is not None:
+            restore.release(home)
+    say(HELD if go_on is None else READY)
+    if as_json:
+        print_json({"kept": kept, "unfinished": unfinished, "go_on": go_on})
+    if go_on is None and not file:
+        raise typer.Exit(BLOCKED)

@@ -4,28 +4,42 @@ import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from unicodedata import normalize
 
 import typer
 
+from bot.home import home_path, saved_language
 from brain.words import Language, Words
 
 if TYPE_CHECKING:
     from bot.settings import Settings
 
 FAILED, USAGE, BLOCKED = 1, 2, 3
+YES, NO = ("y", "yes", "是", "好", "要"), ("n", "no", "否", "不", "不要")
 
 
 def language(settings: "Settings | None" = None) -> Language:
     if settings and settings.language != "auto":
         return settings.language
-    names = ("GUANJIA_LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG")
-    chosen = next((v for name in names if (v := os.environ.get(name, "auto")) != "auto" and v), "")
-    return "zh" if chosen.lower().startswith("zh") else "en"
+    own = os.environ.get("GUANJIA_LANGUAGE") or saved_language(home_path())
+    named = (own, *(os.environ.get(name, "") for name in ("LC_ALL", "LC_MESSAGES", "LANG")))
+    chosen = next((v for name in named if (v := name.strip().lower()) not in ("", "auto")), "")
+    return "zh" if chosen.startswith("zh") else "en"
 
 
 def either(en: str, zh: str) -> str:
     """For help texts, which are needed before any settings are read."""
     return Words(en, zh)[language()]
+
+
+def confirm(question: str, default: bool | None = None) -> bool:
+    """Takes a yes or no in either language, and as a Chinese keyboard types it."""
+    hint = {None: "y/n", True: "Y/n", False: "y/N"}[default]
+    answers = {"": default} | dict.fromkeys(YES, True) | dict.fromkeys(NO, False)
+    while True:
+        typed = typer.prompt(f"{question} [{hint}]", "", show_default=False)
+        if (answer := answers.get(normalize("NFKC", typed).strip(" 。.").lower())) is not None:
+            return answer
 
 
 def setting_up() -> tuple[Path, "Settings"]:

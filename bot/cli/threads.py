@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from brain.threads import Threads
 
 app = typer.Typer()
-Limit = Annotated[int, typer.Option(min=1, help=either("How many at most.", "最多显示多少条。"))]
+Limit = Annotated[
+    int, typer.Option(min=1, max=10**9, help=either("How many at most.", "最多显示多少条。"))
+]
 
 
 @app.command(help=either("List conversations, the latest first.", "列出会话，最近的在前。"))
@@ -25,6 +27,8 @@ def threads(limit: Limit = 30, as_json: AsJson = False) -> None:
     for row in rows:
         when = datetime.fromisoformat(row.updated).astimezone(zone)
         print(f"{row.id}  {when:%Y-%m-%d %H:%M}  {row.chat}  {row.agent}  {row.title!r}")
+    if not rows:
+        print(either("No conversations yet.", "还没有会话。"))
 
 
 @app.command(
@@ -39,7 +43,9 @@ def resume(thread: str, as_json: AsJson = False) -> None:
 @app.command(help=either("Branch a thread into the terminal.", "把某个会话分叉到终端。"))
 def fork(
     thread: str,
-    turn: Annotated[int, typer.Option(help=either("After this turn.", "从第几轮之后分叉。"))] = 0,
+    turn: Annotated[
+        int, typer.Option(min=0, help=either("After this turn.", "从第几轮之后分叉。"))
+    ] = 0,
     as_json: AsJson = False,
 ) -> None:
     from brain.people import OWNER_SCOPE, TERMINAL
@@ -59,6 +65,8 @@ def audit(limit: Limit = 50, as_json: AsJson = False) -> None:
         return print_json([decision.model_dump(mode="json") for decision in decisions])
     for decision in decisions:
         print(decision.line(settings.zone, language(settings)))
+    if not decisions:
+        print(either("No decisions yet.", "还没有审批记录。"))
 
 
 def _announce(thread: "Thread", as_json: bool) -> None:

@@ -35,6 +35,11 @@ EXPOSED = Words(
     "A backup holds your secrets, so it may not be put among guanjia's data in {home}.",
     "备份里有你的密钥，不能放在 {home} 的数据目录里。",
 )
+EMPTY = Words(
+    "There is nothing to back up in {home}. Check GUANJIA_HOME, and which user you are.",
+    "{home} 里没有可备份的数据。请检查 GUANJIA_HOME 和当前用户。",
+)
+NO_FOLDER = Words("There is no folder {folder}.", "文件夹 {folder} 不存在。")
 FAILED = Words("No backup was written: {why}", "备份没有写成：{why}")
 
 
@@ -106,6 +111,10 @@ def back_up(home: Path, target: Path) -> Archive:
         raise Problem(EXISTS.format(path=target))
     if (folder := target.resolve().parent) != home and folder.is_relative_to(home):
         raise Problem(EXPOSED.format(home=home))
+    if not folder.is_dir():
+        raise Problem(NO_FOLDER.format(folder=folder))
+    if all(is_local(path.name) for path in home.iterdir()):  # as under sudo or cron
+        raise Problem(EMPTY.format(home=home))
     try:
         with TemporaryDirectory(".part", dir=folder) as scratch:
             with (draft := Path(scratch, "draft")).open("wb") as file:

@@ -13,6 +13,7 @@ from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from bot.settings import BadSettings
 from brain.people import OWNER_SCOPE
 from brain.secrets import Secrets
 from brain.storage import read_text
@@ -68,7 +69,7 @@ class Haul:
 def usual_folder() -> Path:
     found = [path for name in USUAL if (path := Path(name).expanduser()).is_dir()]
     if len(found) != 1:
-        raise Problem(WHICH.format(usual=", ".join(map(str, found or USUAL))))
+        raise BadSettings(WHICH.format(usual=", ".join(map(str, found or USUAL))))
     return found[0]
 
 

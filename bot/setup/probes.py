@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from bot.settings import Settings
-from brain.claude.roles import models
+from brain.claude.roles import WithFallback, models
 from brain.claude.settings import ModelSettings
 from brain.items import Said
 from brain.model import Caller, Request
@@ -36,14 +36,18 @@ BAD_TOKEN = Words(
 
 async def model(home: Path, settings: Settings, *, fallback: bool = False) -> str:
     """Costs a few tokens. Listing the models would not show an empty account."""
-    provider = dict(settings.model.fallback or ()) if fallback else dict(settings.model)
-    brief = ModelSettings(**provider | {"attempts": 1, "max_tokens": 64, "fallback": None})
-    key, url = ("", "") if fallback else (settings.api_key.get_secret_value(), settings.base_url)
-    roles = models(brief, key, url, Blobs(home))
+    brief = {"attempts": 1, "max_tokens": 64}
+    if fallback and (second := settings.model.fallback):
+        roles = models(ModelSettings(fallback=second.model_copy(update=brief)), "", "", Blobs(home))
+    else:
+        first = settings.model.model_copy(update=brief | {"fallback": None})
+        roles = models(first, settings.api_key.get_secret_value(), settings.base_url, Blobs(home))
+    everyday = roles["everyday"]
+    asked = everyday.second if isinstance(everyday, WithFallback) else everyday
     try:
-        async with _within(MODEL_SECONDS, "model"):
+        async with _within(MODEL_SECONDS, "model.fallback" if fallback else "model"):
             request = Request(Caller(OWNER_SCOPE, "check"), "", [Said(text="Say OK.")])
-            return (await roles["everyday"].reply(request)).usage.model
+            return (await asked.reply(request)).usage.model
     finally:
         await roles.close()
 

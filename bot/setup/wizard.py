@@ -18,6 +18,7 @@ import qrcode
 import typer
 from pydantic import SecretStr
 
+from bot.cli.common import confirm
 from bot.settings import (
     Settings,
     flat,
@@ -119,7 +120,7 @@ class Wizard:
         self._title(title)
         if self._fixed(keys):
             return
-        done = present and typer.confirm(KEEP[self.language], default=True)
+        done = present and confirm(KEEP[self.language], default=True)
         while not done:
             try:
                 done = ask()
@@ -146,11 +147,13 @@ class Wizard:
             values["model.everyday"] = self._ask(NAME_OR_CLAUDE, "")
         elif not (name and PRESETS[name].everyday):
             values["model.everyday"] = self._ask(NAME)
-        key = SecretStr("" if name in ("ollama", "llama.cpp") else self._ask(KEY, hidden=True))
-        if chosen > len(names):
-            values |= {"model.api": "openai", "model.base_url": url, "model.api_key": key}
-        else:
+        keyless = name in ("ollama", "llama.cpp")  # and a server of one's own may need none
+        key = SecretStr("" if keyless else self._ask(KEY, None if name else "", hidden=True))
+        if name == "claude":
             values |= {"base_url": url, "api_key": key}
+        else:  # ANTHROPIC_* in some shell must not pair one provider's key with another's address
+            values |= {"model.base_url": url, "model.api_key": key}
+            values["model.api"] = "openai" if chosen > len(names) else None
         return self._settle("model", values, lambda tried: probes.model(self.home, tried))
 
     def _telegram(self) -> bool:
@@ -172,6 +175,7 @@ class Wizard:
             made["domain"] = app.domain if public else old.domain
             save_settings(self.home, flat({"feishu": made}))
             self._say(f"✓ {app.app_id}", "green")
+            self._unpair()
             return True
         values: Json = {"feishu.app_id": self._ask(APP_ID)}
         values["feishu.app_secret"] = SecretStr(self._ask(APP_SECRET, hidden=True))
@@ -182,9 +186,12 @@ class Wizard:
         if done := self._settle("feishu", values, probes.feishu):
             self._say(CONSOLE_STEPS)
             if another:
-                with closing(open_store(self.home)) as store:
-                    Roster(store, {}).unpair("feishu")
+                self._unpair()
         return done
+
+    def _unpair(self) -> None:
+        with closing(open_store(self.home)) as store:
+            Roster(store, {}).unpair("feishu")
 
     def _show_code(self, link: str) -> None:
         code = qrcode.QRCode(error_correction=qrcode.ERROR_CORRECT_L, border=1)  # within 80 columns
@@ -205,7 +212,7 @@ class Wizard:
 
     def _settle(self, section: str, values: Json, probe: Probe) -> bool:
         """Save the values if they work. Returns False to have them asked for again."""
-        self._fixed(set(values))
+        self._fixed({key for key, value in values.items() if value})
         while True:
             tried = self._with(values)
             self._say(CHECKING)

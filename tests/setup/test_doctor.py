@@ -12,6 +12,7 @@ from brain.schedule import read_schedule
 from brain.values import now
 from tests.harness import Bot, running
 from tests.standins.feishu import Feishu
+from tests.standins.openai import OpenAI
 from tests.standins.site import Site, socks_proxy
 from tests.standins.telegram import Telegram
 
@@ -96,3 +97,14 @@ async def test_a_mistyped_setting_is_a_finding(tmp_path):
     [row] = done.json
     assert (done.status, row["check"], row["state"]) == (1, "settings", "failed")
     assert "GUANJIA_TELEGRAM__TOKEN" in row["text"] and "hunter2" not in done.out
+
+
+async def test_the_fallback_is_tried_by_itself_and_its_own_setting_is_named(tmp_path):
+    async with running(tmp_path, start=False) as (bot, claude), OpenAI() as openai:
+        fallback = {"api": "openai", "base_url": f"{openai.url}/v1", "everyday": "spare"}
+        bot.env["GUANJIA_MODEL__FALLBACK"] = json.dumps(fallback | {"api_key": openai.key})
+        assert {"model", "fallback"} <= set((await findings(bot))["ok"])
+        assert len(claude.requests) == len(openai.requests) == 1
+        bot.env["GUANJIA_MODEL__FALLBACK"] = json.dumps(fallback | {"api_key": "a-revoked-key"})
+        said = await findings(bot)
+    assert "model" in said["ok"] and "model.fallback.api_key" in said["failed"]["fallback"]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from bot.settings import BadSettings, load_settings, save_settings
+from bot.settings import BadSettings, load_settings, save_settings, shown
 from tests.harness import Bot
 from tests.setup import settings_page
 
@@ -94,9 +94,25 @@ async def test_config_shows_each_value_with_its_layer_and_no_secret(tmp_path):
     assert rows["turn.max_steps"] == (7, "config.json")
     assert rows["turn.max_tokens"] == (9, ".env")
     assert rows["api_key"] == ("[secret]", ".env")
-    assert rows["web.proxy"] == ("http://[secret]@127.0.0.1:1", "environment")
+    assert rows["web.proxy"] == ("http://me:[secret]@127.0.0.1:1", "environment")
     assert rows["model.context_budget"] == (64_000, "default")
 
 
 def test_the_manual_lists_every_setting_with_its_default():
     assert settings_page.listed() == settings_page.defaults(), "python -m tests.setup.settings_page"
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "http://me:hunter2hunter2@proxy:1",
+        "http://hunter2hunter2@proxy:1",
+        "me:hunter2hunter2@proxy:1",
+        "https://proxy/v1?a=1&api_key=hunter2hunter2&b=2",
+    ],
+)
+def test_a_secret_in_an_address_is_known_and_not_shown(tmp_path, monkeypatch, address):
+    monkeypatch.setenv("GUANJIA_DELEGATE__GROK__PROXY", address)
+    read = load_settings(tmp_path)
+    assert list(filter(None, read.secrets())) == ["hunter2hunter2"]
+    assert shown(read)["delegate.grok.proxy"] == address.replace("hunter2hunter2", "[secret]")

@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import re
+import socket
 from contextlib import closing
 from unittest import mock
 
@@ -21,6 +22,7 @@ from tests.harness import GUANJIA, Bot
 from tests.standins.base import Server, until
 from tests.standins.claude import Claude
 from tests.standins.feishu import Feishu
+from tests.standins.openai import OpenAI
 from tests.standins.telegram import Telegram
 
 
@@ -147,10 +149,39 @@ async def test_a_running_ollama_comes_first_and_inherits_no_key(world):
     async with Ollama("nomic-embed-text", "qwen3:8b") as ollama:
         bot.env["OLLAMA_HOST"] = ollama.url.removeprefix("http://")
         settings = await answer(bot, "", "n", "", "", "", "", "UTC")
-    assert (settings.base_url, settings.secrets()[0]) == (ollama.url, "")
+    assert settings.model.base_url == ollama.url and not any(settings.secrets())
     assert [request["model"] for request in ollama.requests] == ["qwen3:8b"]
 
 
 async def test_without_a_terminal_the_missing_settings_are_named(tmp_path):
     done = await Bot(tmp_path).cli()
     assert done.status == 2 and "ANTHROPIC_API_KEY" in done.err and "TELEGRAM__TOKEN" in done.err
+
+
+async def test_a_key_goes_to_the_address_typed_whatever_the_environment_holds(world):
+    bot, inherited, *_ = world
+    async with Claude() as chosen:
+        await answer(bot, "", str(len(PRESETS) + 1), chosen.url, "", chosen.key, "", "", "UTC")
+    assert len(chosen.requests) == 1 and not inherited.requests
+
+
+async def test_an_openai_address_that_is_out_of_reach_is_tried_through_a_proxy(world):
+    bot, claude, *_ = world
+    async with OpenAI() as openai:  # it answers a proxy's absolute URLs too
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
+            typed = (str(len(PRESETS) + 2), url, "my-model", openai.key)
+            proxy = openai.url.removeprefix("http://")
+            model = (await answer(bot, "", *typed, "2", proxy, "", "", "UTC")).model
+    assert (model.api, model.base_url, model.proxy) == ("openai", url, openai.url)
+    assert [request["model"] for request in openai.requests] == ["my-model"]
+    assert openai.key not in (bot.home / "config.json").read_text() and not claude.requests
+
+
+async def test_a_server_of_ones_own_needs_no_key(world):
+    bot, *_ = world
+    async with OpenAI() as server:
+        server.key = "none"
+        typed = (str(len(PRESETS) + 2), f"{server.url}/v1", "qwen3", "")
+        assert (await answer(bot, "", *typed, "", "", "UTC")).has_model and server.requests
