@@ -15,7 +15,7 @@ from approvals.sandbox import Sandbox
 from bot.platforms import Platforms
 from bot.settings import NO_KEY, Settings
 from brain.calls import Calls
-from brain.claude.roles import models
+from brain.llm.roles import models
 from brain.clock import Clock
 from brain.commands import Command, Status
 from brain.context import Briefer, Context, Recaller

@@ -26,7 +26,7 @@ from approvals.settings import ApprovalSettings
 from bot.api.settings import ApiSettings
 from bot.home import home_path
 from brain.checking import NEAREST, UNKNOWN, mistakes, read_json
-from brain.claude.settings import AnyCase, ModelSettings
+from brain.llm.settings import AnyCase, ModelSettings
 from brain.secrets import MASK, Secrets
 from brain.settings import Limits
 from brain.storage import NEWER, read_text, write_atomically

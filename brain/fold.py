@@ -179,6 +179,7 @@ def _reply(state: State, event: e.ModelReplied) -> None:
     state.prompt_tokens = reply.usage.prompt + reply.usage.output
     if state.floor_tokens is None:
         state.floor_tokens = reply.usage.prompt
+    state.replied_at = event.at
     state.usd += reply.usage.usd or 0
     text, calls = item.text, item.calls
     if reply.stop != "refusal" and (text or calls or reply.stop == "pause_turn"):

@@ -7,6 +7,7 @@ the journal is folded, and the loop goes on.
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import assert_never
 
 from brain import endings
@@ -30,11 +31,13 @@ from brain.prompt import Prompter
 from brain.settings import Limits
 from brain.state import State, Turn
 from brain.thread import Thread
+from brain.values import now
 from brain.words import Problem, Words
 
 log = logging.getLogger(__name__)
 
 MAX_REPAIRS = 3
+COLD = timedelta(hours=1)
 
 LAST_STEP = "[This is the turn's last step. Call no tool: report what is done and what is left.]"
 GO_ON = "[The output limit cut your reply. Go on from where it stopped.]"
@@ -130,9 +133,11 @@ class Loop:
             thread.record(ModelReplied(reply=reply))
 
     def _heavy(self, state: State) -> bool:
-        """Growth is required too, or a budget below what must be kept would compact every step."""
+        # After a pause the cache is cold, and the whole prompt is paid for anew: it counts double.
+        cold = state.replied_at and now() - state.replied_at > COLD
+        # Without growth, a budget below what must be kept would compact at every step.
         grown = state.prompt_tokens > 1.5 * (state.floor_tokens or 0)
-        due = self.compactor and self.compactor.due(state.prompt_tokens)
+        due = self.compactor and self.compactor.due(state.prompt_tokens * (2 if cold else 1))
         return bool(
             due and grown and state.turns >= state.compacts_from and state.opened.agent.compacts
         )

@@ -114,6 +114,7 @@ class State(_Part):
     prefix: str = ""
     briefs: dict[str, str] = {}
     prompt_tokens: int = 0
+    replied_at: datetime | None = None
     floor_tokens: int | None = 0  # of the first prompt after the last compaction
     failed_compactions: int = 0  # in a row
     compacts_from: int = 0  # the count of turns before which none is tried unasked

@@ -41,6 +41,7 @@ class Bot:
             "LANG": "C.UTF-8",
             "GUANJIA_HOME": str(self.home),
             "GUANJIA_TIMEZONE": "Asia/Shanghai",
+            "GUANJIA_MEMORY__EMBEDDINGS": "false",
             "GUANJIA_MODEL__RETRY_SECONDS": "0.01",
         }
         for server in servers:

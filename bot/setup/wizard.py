@@ -29,7 +29,7 @@ from bot.settings import (
     variable,
 )
 from bot.setup import probes
-from brain.claude.presets import PRESETS
+from brain.llm.presets import PRESETS
 from brain.secrets import Secrets
 from brain.values import Json
 from brain.words import Language, Problem, Words

@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 from aiohttp import web
 
-from brain.claude.roles import models
-from brain.claude.settings import ModelSettings
+from brain.llm.roles import models
+from brain.llm.settings import ModelSettings
 from brain.items import Replied, Returned, Said
 from brain.model import Caller, Request
 from brain.storage import Blobs

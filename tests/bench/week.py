@@ -9,18 +9,19 @@ import contextlib
 import io
 import random
 import tempfile
+from datetime import timedelta
 from pathlib import Path
 
-from brain.claude.presets import usage_of
-from brain.claude.settings import ModelSettings
+from brain.llm.presets import usage_of
+from brain.llm.settings import ModelSettings
+from brain.people import OWNER_SCOPE, Place
 from tests.harness import InProcess, running
 from tests.standins.claude import call, results, say
 from tests.standins.telegram import Telegram
 
 # Sittings a day, messages in one, and the share of pauses that last 5 to 50 minutes.
 HABITS = {"light": (3, 4, 0.3), "busy": (6, 8, 0.3), "bursts": (6, 8, 0.05)}
-CHOICES = [("5m", 64_000), ("1h", 64_000), ("5m", 32_000), ("1h", 32_000)]
-CHOICES += [("5m", 16_000), ("1h", 16_000)]
+CHOICES = [("5m", 64_000), ("1h", 64_000), ("1h", 32_000)]
 WORDS = ["deploy", "rollback", "queue", "latency", "review", "budget", "meeting", "release"]
 
 
@@ -55,11 +56,14 @@ async def cost(habit, lifetime, budget):
             chat,
         ):
             claude.clock, claude.brain = lambda: clock[0], brain
+            dm = chat.dm(chat.OWNER)
             bot.workspace.mkdir(parents=True, exist_ok=True)
             for number in range(5):
                 (bot.workspace / f"{number}.txt").write_text(prose(100 * 2**number // 2))
             for at in sorted(week(*HABITS[habit], random.Random(7))):
-                clock[0], before = at, len(chat.shown(dm := chat.dm(chat.OWNER)))
+                if id := bot.house.threads.index.current(Place(chat=f"telegram:{dm}"), OWNER_SCOPE):
+                    bot.house.threads.get(id).state.replied_at -= timedelta(seconds=at - clock[0])
+                clock[0], before = at, len(chat.shown(dm))
                 chat.say(chat.OWNER, prose(12))
                 while len(chat.shown(dm)) == before:
                     await asyncio.sleep(0.002)

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydantic import BaseModel, Field
 
-from brain.claude import render
-from brain.claude.presets import PRESETS, preset_for, usage_of
-from brain.claude.roles import models
-from brain.claude.settings import ModelSettings
+from brain.llm import render
+from brain.llm.presets import PRESETS, preset_for, usage_of
+from brain.llm.roles import models
+from brain.llm.settings import ModelSettings
 from brain.items import Replied, Returned, Said
 from brain.model import Caller, Overflow, Rejected, Request, ToolSpec, ask_json
 from brain.storage import Blobs
@@ -318,7 +318,7 @@ async def test_streams_do_not_queue_and_stopping_one_closes_it(claude, wire):
 
 def test_the_sdk_is_loaded_late_and_in_part_but_nothing_of_it_is_lost():
     script = """
-import sys, brain.claude.client, brain.claude.lazy as lazy
+import sys, brain.llm.client, brain.llm.lazy as lazy
 assert "anthropic" not in sys.modules
 lazy.defer_sdk()
 import anthropic

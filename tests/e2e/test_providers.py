@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from brain.claude.chat import ChatDraft
+from brain.llm.openai import ChatDraft
 from tests.harness import InProcess, running
 from tests.standins.base import Server
 from tests.standins.claude import KEY, call, calls, say, status, text_of

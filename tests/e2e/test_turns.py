@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from datetime import timedelta
 import resource
 
 import psutil
@@ -111,6 +112,22 @@ async def test_a_rare_tool_costs_one_line_until_it_is_looked_up(owner):
     await owner.sees("found")
     assert "post_to_group" not in json.dumps(owner.claude.requests[0]["tools"])
     assert "input_schema" in owner.results[0] and owner.results[1].startswith("post_to_group: ")
+
+
+@pytest.mark.parametrize("owner", [{"model__context_budget": 12_000}], indirect=True)
+async def test_a_conversation_that_has_gone_cold_is_compacted_sooner(owner):
+    summary = say("## Finished\n- A long talk about many numbers, which needs no more work.")
+    owner.claude.brain = lambda body: say("Right.") if body.get("tools") else summary
+    for number in range(6):
+        owner.says("go on", say(" ".join(f"{number}-{n}" for n in range(600))))
+        await owner.sees(f"{number}-599")
+    await owner.bot.quiet()
+    assert all(request.get("tools") for request in owner.claude.requests)
+    threads = owner.bot.house.threads
+    threads.get(threads.index.recent(limit=1)[0].id).state.replied_at -= timedelta(hours=2)
+    owner.says("good morning")
+    await owner.sees("Right.")
+    assert "many numbers" in owner.heard and "0-599" not in owner.heard
 
 
 async def test_reads_of_one_step_run_together(owner):

@@ -19,7 +19,7 @@ from tests.standins.feishu import Feishu
 from tests.standins.telegram import Telegram
 
 ALWAYS = 2
-NOT_KEPT = ("logs", "scratch", "words.db", "hooks")
+NOT_KEPT = ("logs", "scratch", "hooks")
 FILES = {
     "config.json": json.dumps({"version": 1, "turn": {"max_steps": 40}}),
     "persona.md": "你是老管家。\n",

@@ -15,7 +15,7 @@ from aiohttp import web
 
 from bot.settings import load_settings
 from bot.setup.wizard import Wizard
-from brain.claude.presets import PRESETS
+from brain.llm.presets import PRESETS
 from channels.roster import Roster
 from channels.store import open_store
 from tests.harness import GUANJIA, Bot

@@ -17,12 +17,12 @@ from tenacity import (
     wait_random,
 )
 
-from brain.claude import failures, render
-from brain.claude.failures import Passing, Refusal
-from brain.claude.lazy import defer_sdk
-from brain.claude.presets import CLAUDE, preset_for, usage_of
-from brain.claude.settings import Provider
-from brain.claude.stream import Draft, Garbled
+from brain.llm import failures, render
+from brain.llm.failures import Passing, Refusal
+from brain.llm.lazy import defer_sdk
+from brain.llm.presets import CLAUDE, preset_for, usage_of
+from brain.llm.settings import Provider
+from brain.llm.stream import Draft, Garbled
 from brain.model import Overflow, Reply, Request, Stop
 from brain.storage import Blobs
 from brain.values import Json

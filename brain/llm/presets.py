@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from brain.claude.settings import PresetName, Price, Provider
+from brain.llm.settings import PresetName, Price, Provider
 from brain.model import Usage
 from brain.values import Json
 

@@ -28,7 +28,7 @@ class Provider(Section):
     background: str = ""
     effort: Annotated[Literal["low", "medium", "high", "xhigh", "max"] | None, AnyCase] = None
     max_tokens: int = Field(default=32_000, ge=1)
-    cache_lifetime: Annotated[Literal["5m", "1h"], AnyCase] = "5m"
+    cache_lifetime: Annotated[Literal["5m", "1h"], AnyCase] = "1h"
     prices: dict[str, Price] = Field(default_factory=dict)  # by model name
     proxy: str = Field(default="", pattern=r"^((?i:https?|socks5h?)://\S+)?$")
     idle_seconds: float = Field(default=120, gt=0)

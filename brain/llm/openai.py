@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
-from brain.claude.client import Endpoint
-from brain.claude.failures import Refusal
-from brain.claude.stream import Draft
+from brain.llm.client import Endpoint
+from brain.llm.failures import Refusal
+from brain.llm.stream import Draft
 from brain.values import Json
 from brain.words import Problem, Words
 

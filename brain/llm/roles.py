@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from brain.claude.chat import ChatEndpoint
-from brain.claude.client import Endpoint, MessagesModel
-from brain.claude.settings import ModelSettings, Provider
+from brain.llm.openai import ChatEndpoint
+from brain.llm.client import Endpoint, MessagesModel
+from brain.llm.settings import ModelSettings, Provider
 from brain.model import Model, Overflow, Rejected, Reply, Request
 from brain.storage import Blobs
 from brain.words import Problem, Words
