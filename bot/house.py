@@ -15,11 +15,11 @@ from approvals.sandbox import Sandbox
 from bot.platforms import Platforms
 from bot.settings import NO_KEY, Settings
 from brain.calls import Calls
-from brain.llm.roles import models
 from brain.clock import Clock
 from brain.commands import Command, Status
 from brain.context import Briefer, Context, Recaller
 from brain.hub import Hub
+from brain.llm.roles import models
 from brain.loop import Loop
 from brain.model import Absent, Model, Named
 from brain.people import OWNER_DM

@@ -25,8 +25,8 @@ from bot.settings import NO_KEY, BadSettings, Settings, flat, load_settings
 from bot.setup import probes
 from bot.setup.backup import databases_in
 from bot.startup import HELD, RESTORE
-from brain.llm.presets import preset_for
 from brain.clock import Clock
+from brain.llm.presets import preset_for
 from brain.secrets import Secrets
 from brain.storage import is_full
 from brain.words import Problem, Words

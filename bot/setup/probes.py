@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from bot.settings import Settings
+from brain.items import Said
 from brain.llm.roles import WithFallback, models
 from brain.llm.settings import ModelSettings
-from brain.items import Said
 from brain.model import Caller, Request
 from brain.people import OWNER_SCOPE
 from brain.storage import Blobs

@@ -58,6 +58,7 @@ class Endpoint:
         self.host = urlsplit(self.url).netloc.rpartition("@")[2]
         self.names = {
             "host": self.host,
+            "section": section or "model",
             "key": f"{section}.api_key" if section else "ANTHROPIC_API_KEY",
             "url": f"{section}.base_url" if section else "ANTHROPIC_BASE_URL",
         }

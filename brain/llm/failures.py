@@ -17,8 +17,8 @@ BAD_KEY = Words(
 )
 FORBIDDEN = Words(
     "{host} refused access ({why}). Check what the key may use. If the service is not offered in "
-    "your region, choose another with model.preset.",
-    "{host} 拒绝访问（{why}）。请检查密钥权限；若所在地区没有该服务，可用 model.preset 换一家。",
+    "your region, choose another with {section}.preset.",
+    "{host} 拒绝访问（{why}）。请检查密钥权限；若本地区没有该服务，可用 {section}.preset 换一家。",
 )
 SPENT = Words(
     "The account at {host} is out of credit or at its spend limit ({why}). Top it up or raise the "
@@ -26,9 +26,9 @@ SPENT = Words(
     "{host} 的账户余额不足或已达消费上限（{why}）。请在服务商处充值或调高上限。",
 )
 NO_SUCH_MODEL = Words(
-    "{host} does not know the model {model}, or the address is wrong ({why}). Check model.{role} "
-    "and {url}.",
-    "{host} 没有模型 {model}，或地址有误（{why}）。请检查 model.{role} 和 {url}。",
+    "{host} does not know the model {model}, or the address is wrong ({why}). Check "
+    "{section}.{role} and {url}.",
+    "{host} 没有模型 {model}，或地址有误（{why}）。请检查 {section}.{role} 和 {url}。",
 )
 LIMITED = Words(
     "{host} is limiting the rate of requests ({why}). Try again later, or raise the limit there.",
@@ -44,12 +44,12 @@ REFUSED = Words(
 )
 UNREACHABLE = Words(
     "The connection to {host} failed ({why}). Check the network, {url} and the proxy "
-    "(model.proxy or HTTPS_PROXY).",
-    "连接 {host} 失败（{why}）。请检查网络、{url} 和代理（model.proxy 或 HTTPS_PROXY）。",
+    "({section}.proxy or HTTPS_PROXY).",
+    "连接 {host} 失败（{why}）。请检查网络、{url} 和代理（{section}.proxy 或 HTTPS_PROXY）。",
 )
 SILENT = Words(
-    "{host} stopped answering (limit: {why} seconds). Try again, or raise model.idle_seconds.",
-    "{host} 没有响应（上限 {why} 秒）。请重试；如果模型较慢，可调大 model.idle_seconds。",
+    "{host} stopped answering (limit: {why} seconds). Try again, or raise {section}.idle_seconds.",
+    "{host} 没有响应（上限 {why} 秒）。请重试；如果模型较慢，可调大 {section}.idle_seconds。",
 )
 GARBLED = Words(
     "{host} gave no usable answer ({why}). Try again, and check that {url} is the "
@@ -109,7 +109,7 @@ class Refusal:
 
 
 def explain(refusal: Refusal, has_images: bool, **names: str) -> Problem:
-    """`names`: host, model, role, and the settings that hold the key and the url."""
+    """`names`: host, model, role, and the names of the settings: section, key and url."""
     status = _STATUSES.get(refusal.type, 500) if refusal.status == 200 else refusal.status
     message = refusal.message
 

@@ -13,8 +13,8 @@ from brain.words import Problem, Words
 
 STOPS = {"length": "max_tokens", "content_filter": "refusal"}
 NO_EXTRA = Words(
-    'This provider needs the openai extra: pip install ".[openai]" in the checkout.',
-    'OpenAI 兼容接口需要 openai 扩展：请在源码目录运行 pip install ".[openai]"。',
+    "This provider needs guanjia's openai extra. See docs/setup.md.",
+    "OpenAI 兼容接口需要 guanjia 的 openai 扩展，安装方法见 docs/setup.md。",
 )
 
 

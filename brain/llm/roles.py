@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from brain.llm.openai import ChatEndpoint
 from brain.llm.client import Endpoint, MessagesModel
+from brain.llm.openai import ChatEndpoint
 from brain.llm.settings import ModelSettings, Provider
 from brain.model import Model, Overflow, Rejected, Reply, Request
 from brain.storage import Blobs

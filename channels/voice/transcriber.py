@@ -15,8 +15,8 @@ NOT_SET_UP = Words(
     "还没有配置语音转写。主人可以设置 voice.base_url 或 voice.model。",
 )
 NO_EXTRA = Words(
-    'A local speech model needs the voice extra: pip install ".[voice]" in the checkout.',
-    '本地语音模型需要 voice 扩展：请在源码目录运行 pip install ".[voice]"。',
+    "A local speech model needs guanjia's voice extra. See docs/setup.md.",
+    "本地语音模型需要 guanjia 的 voice 扩展，安装方法见 docs/setup.md。",
 )
 TOO_LONG = Words("A voice message may be up to 25 MB.", "语音消息最大 25 MB。")
 FAILED = Words("The transcriber failed ({why}).", "语音转写失败（{why}）。")

@@ -14,9 +14,9 @@ from pathlib import Path
 import psutil
 from aiohttp import web
 
+from brain.items import Replied, Returned, Said
 from brain.llm.roles import models
 from brain.llm.settings import ModelSettings
-from brain.items import Replied, Returned, Said
 from brain.model import Caller, Request
 from brain.storage import Blobs
 from tests.standins.base import Server

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from PIL import Image
 from pydantic import BaseModel, Field
 
+from brain.items import Replied, Returned, Said
 from brain.llm import render
 from brain.llm.presets import PRESETS, preset_for, usage_of
 from brain.llm.roles import models
 from brain.llm.settings import ModelSettings
-from brain.items import Replied, Returned, Said
 from brain.model import Caller, Overflow, Rejected, Request, ToolSpec, ask_json
 from brain.storage import Blobs
 from brain.words import Problem
@@ -260,8 +260,8 @@ async def test_a_shape_reaches_the_model(claude, wire, preset):
     [
         ("claude-sonnet-5-6", "output_tokens", {}, 10),
         ("claude-sonnet-5-6", "cache_read_input_tokens", {}, 0.1),
-        ("claude-sonnet-5-6", "cache_creation_input_tokens", {}, 2.5),
-        ("claude-sonnet-5-6", "cache_creation_input_tokens", {"cache_lifetime": "1h"}, 4),
+        ("claude-sonnet-5-6", "cache_creation_input_tokens", {"cache_lifetime": "5m"}, 2.5),
+        ("claude-sonnet-5-6", "cache_creation_input_tokens", {}, 4),
         ("claude-haiku-5-5", "output_tokens", {}, 0.5),
         ("claude-haiku-5-5", "input_tokens", {}, 0.5),
         ("Other", "input_tokens", {}, None),

@@ -3,8 +3,8 @@
 import asyncio
 import json
 import re
-from datetime import timedelta
 import resource
+from datetime import timedelta
 
 import psutil
 import pytest
