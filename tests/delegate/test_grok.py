@@ -159,7 +159,8 @@ async def test_d2_kill_9_at_a_card_and_in_a_command_gives_one_outcome_and_no_sil
 ):
     slow = run("echo ran >> count.txt; sleep 304")
     async with coding(tmp_path, kind=Bot) as rig:
-        await rig.start(FIX, slow, slow, slow, DONE)
+        rig.model.brain = lambda body: slow  # a grok that a kill has orphaned may ask once more
+        await rig.start(FIX)
         await rig.card("sleep 304")
         await rig.bot.restart()
         await rig.press("sleep 304", 2)  # Always; grok resumes, asks again, and needs no new card
@@ -167,6 +168,7 @@ async def test_d2_kill_9_at_a_card_and_in_a_command_gives_one_outcome_and_no_sil
         await rig.bot.restart()
         await rig.card("may already have taken effect")
         assert "sleep" not in rig.processes()
+        rig.model.brain = lambda body: DONE
         await rig.press("may already have taken effect", 3)
         assert "I fixed the app." in await rig.outcome()
         assert (rig.committed(), rig.committed("count.txt")) == ("fixed", "ran")

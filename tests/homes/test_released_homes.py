@@ -28,6 +28,7 @@ async def test_a_released_home_opens_whole(tmp_path, archive):
         chat.refs = itertools.count(1000)  # the home remembers the lower ones as handled
         assert house.settings.turn.max_steps == 40
         assert house.vault.get("example", OWNER_SCOPE).value == "not-a-real-token-1"
+        await until(lambda: not house.clock.overdue())  # all that has fallen due since the release
         await bot.quiet()
         for command, expected in {
             "/jobs": "Renew the domain",
