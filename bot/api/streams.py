@@ -56,25 +56,28 @@ class Streams:
         self._followers[changed] = id
         try:
             offset = await asyncio.to_thread(_offset, path, after)
-            shown, spoke = "", time.monotonic()
+            shown = ""
+            spoke = next_draft = time.monotonic()  # drafts are paced, and stored events never
             while not self._closed:
                 changed.clear()
-                frames, start = b"", offset
+                frames, start, began = b"", offset, time.monotonic()
                 if path.stat().st_size > offset:
                     frames, offset = await asyncio.to_thread(_read, path, offset, after, view)
                 if offset > start:
                     shown = ""  # it may have become a reply
                 elif not live:
                     return
-                elif (draft := self._draft(id)) and draft != shown:
+                elif began >= next_draft and (draft := self._draft(id)) not in ("", shown):
                     frames, shown = _frame("draft", view.draft(draft)), draft
+                    pause = max(FRAME_SECONDS, len(draft) / DRAFT_CHARS_PER_SECOND)
+                    next_draft = began + pause
                 if frames or time.monotonic() - spoke > PING_SECONDS:
                     yield frames or b": ping\n\n"
                     spoke = time.monotonic()
                 if offset == start:
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(changed.wait(), POLL_SECONDS)
-                    await asyncio.sleep(max(FRAME_SECONDS, len(shown) / DRAFT_CHARS_PER_SECOND))
+                        async with asyncio.timeout(max(next_draft - began, 0) or POLL_SECONDS):
+                            await changed.wait()
         finally:
             del self._followers[changed]
 
