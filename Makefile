@@ -2,13 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile -c deploy/constraints.txt
 
-.PHONY: run test lint
+.PHONY: run test lint pytest
 .DELETE_ON_ERROR:
 
 run: .venv/run
 	@$(BIN)/guanjia
 
-test: .venv/test lint
+test: lint pytest
+
+pytest: .venv/test
 	$(BIN)/pytest -n auto
 
 lint: .venv/test

@@ -1,6 +1,7 @@
-"""The installed bot under size and load: python -m tests.bench.scale [turns] [crowd] [long]
+"""The installed bot under size and load: python -m tests.bench.scale [turns] [idle] [crowd] [long]
 
 turns  One turn through each interface, and start-up, in an empty home and in a full one.
+idle   Memory at rest after English and Chinese messages, with one channel and with both.
 crowd  1,000 chats at once, with a model that takes a second.
 long   Memory over 20,000 turns.
 """
@@ -81,9 +82,9 @@ async def stage(folder, *platforms, **settings):
                     arrived.set_result(None)
         return await handler(request)
 
-    async def turn(chat, user):
+    async def turn(chat, user, text=""):
         waiting[number := next(NUMBERS)] = arrived = asyncio.get_running_loop().create_future()
-        chat.say(user, f"Q{number}x {prose(10)}")
+        chat.say(user, f"Q{number}x {text or prose(10)}")
         await asyncio.wait_for(arrived, 120)
 
     async with AsyncExitStack() as stack:
@@ -212,6 +213,18 @@ def resident_mib(bot):
     return psutil.Process(bot.process.pid).memory_info().rss / 2**20
 
 
+async def idle(folder):
+    for kinds in (Telegram,), (Telegram, Feishu):
+        async with stage(folder / str(len(kinds)), *kinds) as (bot, _, turn, *chats):
+            await bot.start()
+            for text in "hello", "下周五的评审会改到几点了？", "评审会要准备哪些材料？":
+                for chat in chats:
+                    await turn(chat, chat.OWNER, text)
+                await asyncio.sleep(10)
+                names = " and ".join(chat.name for chat in chats)
+                print(f"{names}, after {text}: {resident_mib(bot):.0f} MiB", flush=True)
+
+
 async def crowd(folder):
     users = [str(user) for user in range(50_000, 51_000)]
     async with stage(folder, Telegram, telegram__members=users) as (bot, model, turn, telegram):
@@ -240,6 +253,7 @@ async def long(folder):
 if __name__ == "__main__":
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 10_000), most))
-    for name in sys.argv[1:] or ("turns", "crowd", "long"):
+    benches = {bench.__name__: bench for bench in (turns, idle, crowd, long)}
+    for name in sys.argv[1:] or benches:
         with tempfile.TemporaryDirectory() as folder:
-            asyncio.run({"turns": turns, "crowd": crowd, "long": long}[name](Path(folder)))
+            asyncio.run(benches[name](Path(folder)))
