@@ -1,4 +1,4 @@
-"""`guanjia run`: the channels and the background services, until a signal ends them."""
+"""`guanjia run`: the channels and the background services, until a signal or new settings."""
 
 import asyncio
 import gc
@@ -14,6 +14,7 @@ from pathlib import Path
 from bot.features import furnish
 from bot.house import House, Service
 from bot.platforms import Platforms
+from bot.reloading import until_outdated
 from bot.settings import NO_KEY, BadSettings, Settings
 from brain.people import OWNER
 from brain.secrets import Secrets
@@ -42,14 +43,25 @@ OPEN = Words("To pair, open {link} and press Start.", "打开 {link} 并点击�
 
 async def serve(
     home: Path, settings: Settings, secrets: Secrets, language: Language, trouble: Words | None
-) -> None:
+) -> bool:
+    """Returns whether it ended for new settings, and so is to start again."""
     scheduled = any(home.glob("inspections/*.md")) or (home / "clock.db").exists()
     if not settings.has_model and not scheduled:  # checks and reminders need no model
         raise BadSettings(NO_KEY)
     platforms = Platforms(home, settings)
-    stop = asyncio.Event()
+    stop, signalled = asyncio.Event(), asyncio.Event()
+
+    def end() -> None:
+        signalled.set()
+        stop.set()
+
+    async def reload() -> None:
+        await until_outdated(house)
+        log.info("the settings have changed, so guanjia starts again")
+        stop.set()
+
     for number in signal.SIGINT, signal.SIGTERM:
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        asyncio.get_running_loop().add_signal_handler(number, end)
     _allow_more_files()
     house = furnish(House(home, settings, secrets, platforms, list(platforms), language))
     if not house.channels:
@@ -59,6 +71,7 @@ async def serve(
             print(PAIR.format(channel=channel, code=code)[language], flush=True)
             if link := getattr(platforms[channel], "link", None):
                 house.services.append(partial(_invite, partial(link, code), language))
+    house.services.append(reload)
     async with attending(house):
         for words in filter(None, [trouble, house.policy.problem()]):
             house.owner.warn(words)
@@ -66,6 +79,7 @@ async def serve(
         await house.provider.warm()
         gc.freeze()  # the SDKs' objects live for good, and need not be looked over again
         await stop.wait()
+    return not signalled.is_set()
 
 
 @asynccontextmanager

@@ -30,8 +30,8 @@ NO_CHANNEL = Words(
     "`guanjia setup` adds Telegram or Feishu.", "运行 `guanjia setup` 可以接入 Telegram 或飞书。"
 )
 START = Words(
-    "Start it with `guanjia`, or restart it if it is running.",
-    "运行 `guanjia` 即可启动；如果它正在运行，请重启。",
+    "Start it with `guanjia`. If it is running, it takes up the changes by itself.",
+    "运行 `guanjia` 即可启动；如果它正在运行，会自动应用这些改动。",
 )
 
 

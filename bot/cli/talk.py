@@ -12,6 +12,8 @@ app = typer.Typer()
 @app.command(help=either("Run the channels and the scheduler.", "运行聊天渠道和定时任务。"))
 def run() -> None:
     import asyncio
+    import os
+    import sys
 
     from bot.serve import serve
     from bot.settings import find_home
@@ -20,7 +22,9 @@ def run() -> None:
     home = find_home()
     settings, trouble = settings_to_run(home)
     with started(home, settings, "run") as secrets:
-        asyncio.run(serve(home, settings, secrets, language(settings), trouble))
+        again = asyncio.run(serve(home, settings, secrets, language(settings), trouble))
+    if again:  # under the same process id, so a supervisor sees no exit
+        os.execv(sys.executable, [sys.executable, sys.argv[0], "run"])
 
 
 @app.command(

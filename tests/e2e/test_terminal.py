@@ -78,6 +78,24 @@ async def test_o1_the_owner_pairs_and_a_broken_config_falls_back_to_the_last_goo
         assert config.read_text().endswith(",}")
 
 
+async def test_new_settings_take_effect_once_the_turn_is_over_and_broken_ones_never(tmp_path):
+    async with running(tmp_path, Telegram, start=False) as (bot, claude, telegram):
+        del bot.env["GUANJIA_TELEGRAM__MEMBERS"]
+        await bot.start()
+        dm, env = telegram.dm(telegram.OWNER), bot.home / ".env"
+        env.write_text("GUANJIA_TELEGRAM__MEMBRS=[]\n")
+        await telegram.showing(dm, "Did you mean GUANJIA_TELEGRAM__MEMBERS")
+        claude.script(say("Slowly.", delay=2.5))
+        telegram.say(telegram.OWNER, "take your time")
+        await until(lambda: claude.requests)
+        env.write_text(f"GUANJIA_TELEGRAM__MEMBERS=[{telegram.MEMBER}]\n")
+        await until(lambda: bot.output.count("guanjia is running") == 2)
+        assert (telegram.shown(dm)[-1].text, len(claude.requests)) == ("Slowly.", 1)
+        telegram.say(telegram.MEMBER, "hello")
+        await telegram.showing(telegram.dm(telegram.MEMBER), "Hello.")
+        assert await bot.stop() == 0
+
+
 async def test_a_number_answers_only_the_card_just_shown(tmp_path):
     async with running(tmp_path) as (bot, claude):
         a, b = (call("shell", command=f"touch {name}") for name in "ab")
