@@ -8,12 +8,14 @@ from pathlib import Path
 
 from approvals.guardian import SANDBOXED, ask_guardian, halts
 from approvals.hooks import ask_hook, name_of
+from approvals.names import FILE, SHELL, permission_named
 from approvals.patterns import fits
 from approvals.policy import PolicyFile
-from approvals.rules import DEFAULT, FILE, SHELL
+from approvals.rules import DEFAULT
 from approvals.ruling import FileHearing, Hearing, Ruling, strictest
 from approvals.settings import ApprovalSettings
 from approvals.shell_ruling import ShellHearing
+from brain.checking import WRONG
 from brain.context import Context
 from brain.gate import Case, Grant, Touch, Verdict
 from brain.items import Call
@@ -74,7 +76,7 @@ class Funnel:
         """Every hook is heard, so one's allow cannot hide another's deny or crash."""
         allowed = failed = None
         for hook in self._settings.hooks:
-            shown = [fits(hook.permission, touch.permission) for touch in case.touches]
+            shown = [fits(hook.permission, touch.permission.casefold()) for touch in case.touches]
             if hook.permission != "*" and not any(shown):
                 continue
             try:
@@ -121,6 +123,10 @@ class Funnel:
 
 def try_out(policy: PolicyFile, context: Context, permission: str, target: str) -> Verdict:
     """What the rules would say. A relative path is taken from the workspace."""
+    try:
+        permission = permission_named(permission)
+    except ValueError as error:
+        raise Problem(WRONG.format(key=permission, why=error)) from None
     if permission.startswith("file."):
         target = str((context.workspace / Path(target).expanduser()).resolve())
     touch = Touch(permission=permission, target=target)

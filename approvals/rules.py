@@ -9,14 +9,13 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from approvals import patterns
 from approvals.bash import Simple, read_line
+from approvals.names import FILE, SHELL, Chats, family_of, permission_named
 from brain.gate import Action, Grant
 from brain.values import Section
 
 Mode = Literal["ask", "workspace", "never-ask"]
 
 DEFAULT = "default"  # what an amendment amends when no rule asked
-SHELL = ("shell.read", "shell.write", "shell.network", "shell.host")
-FILE = ("file.read", "file.send", "file.create", "file.write")
 
 _ScopeName = Annotated[str, Field(pattern=r"^(owner|(group|dm)-[\w-]+)$")]
 _AnyCase = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
@@ -26,7 +25,7 @@ class Rule(Section):
     permission: str = Field(pattern=r"^\S+$")
     pattern: str = Field(max_length=20_000)
     action: Annotated[Action, _AnyCase]
-    chats: tuple[str, ...] = ()  # where an allow holds for members too
+    chats: Chats = ()  # where an allow holds for members too
     match: tuple[str, ...] = ()
     not_match: tuple[str, ...] = ()
     note: str = ""
@@ -60,14 +59,18 @@ class Rule(Section):
     @model_validator(mode="after")
     def _can_work(self) -> Self:
         """A rule that could never match would fail silently, so it is a mistake."""
-        family = re.split(r"[.:_]", self.permission.casefold())[0]
-        known = {"shell": SHELL, "bash": SHELL, "file": FILE}.get(family)
-        if known and not any(map(self.governs, known)):
-            raise ValueError(f"the permission matches none of {', '.join(known)}")
+        known = family_of(self.permission)
+        if not self.amends:  # code wrote an amendment, from a call that did happen
+            permission_named(self.permission)
+            if re.search("[＊\u3000\xa0“”]", self.pattern):
+                raise ValueError("a full-width star, space or quote: type * or a plain one")
+            if known is FILE and not self.pattern.startswith(("/", "~/", "*")):
+                raise ValueError("a file's pattern is its whole path: start with /, ~/ or */")
+            fetches = self.permission.casefold() in ("web.fetch", "web.*")
+            if fetches and re.match(r"[\w*.:-]+/", self.pattern):
+                raise ValueError("a fetch's pattern is a host such as example.com, not a URL")
         if self.action != "allow" and (self.chats or self.amends or self.files):
             raise ValueError("chats, amends and files belong only in an allow")
-        if not self.amends and re.search("[＊\u3000\xa0“”]", self.permission + self.pattern):
-            raise ValueError("a full-width star, space or quote: type * or a plain one")
         if known is SHELL and self.action != "allow":
             words = patterns.words_of(self.pattern)
             if not words or {"|", "||", "&&", ";"} & set(words):

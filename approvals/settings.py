@@ -1,13 +1,17 @@
 """The `approvals` section of the settings."""
 
-from pydantic import Field
+from typing import Annotated
 
+from pydantic import AfterValidator, Field
+
+from approvals.names import permission_named
 from brain.values import Section
 
 
 class Hook(Section):
     run: tuple[str, ...] = Field(min_length=1)  # a program and its arguments
-    permission: str = "*"  # a pattern: only calls that touch such a permission are shown to it
+    # A pattern: only calls that touch such a permission are shown to it.
+    permission: Annotated[str, AfterValidator(permission_named)] = "*"
     timeout_seconds: float = Field(10, gt=0, le=600)
 
 

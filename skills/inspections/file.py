@@ -8,6 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from approvals.names import address
 from brain.checking import check
 from brain.clock import Clock, Entry
 from brain.frontmatter import split_frontmatter
@@ -18,7 +19,6 @@ from brain.words import Problem, Words
 from skills.inspections.checks import ONE_OR_MORE, Check, Text, Url
 from skills.inspections.folder import DIGEST, RUN, inspection_files
 from skills.library.pages import MAX_BYTES, TOO_LARGE, read_page
-from skills.sharing import address
 
 EXAMPLES = Path(__file__).with_name("examples")
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from approvals.names import Chats
 from brain.checking import check
 from brain.commands import Command
 from brain.context import Context
@@ -12,7 +13,7 @@ from brain.values import Frozen
 from brain.words import Problem, Words
 from skills.library.pages import Parsed, checked_name, names_in, read_page, split_page
 from skills.library.skill import EMPTY
-from skills.sharing import Chats, reaches
+from skills.sharing import reaches
 
 TAKEN = Words("{path}: /{name} exists already.", "{path}：/{name} 已存在。")
 

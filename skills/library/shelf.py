@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from approvals.names import Chats
 from brain.checking import check, read_json
 from brain.context import Context
 from brain.storage import write_atomically
@@ -17,7 +18,7 @@ from brain.values import Section, new_id
 from brain.words import Problem, Words
 from skills.library.pages import Parsed, names_in, spelled
 from skills.library.skill import LEADS_OUT, PAGE, Skill
-from skills.sharing import Chats, reaches
+from skills.sharing import reaches
 
 SHIPPED = Path(__file__).with_name("shipped")
 

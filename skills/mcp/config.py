@@ -11,12 +11,12 @@ from urllib.parse import unquote
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
+from approvals.names import Chats
 from brain.checking import TWICE, check, read_json
 from brain.context import Agent
 from brain.storage import NEWER
 from brain.values import Section, id_from
 from brain.words import Problem, Words
-from skills.sharing import Chats
 
 MAX_SERVERS = 200
 PREFIX = "mcp__"

@@ -12,6 +12,8 @@ import pytest
 
 from approvals.commands import commands
 from approvals.policy import PolicyFile
+from approvals.rules import Rule
+from approvals.settings import Hook
 from brain.words import Problem, Words
 from tests.approvals.gate_support import House, rule
 from tests.support import DM, GROUP, MEMBER, OWNER, context_in
@@ -27,6 +29,13 @@ GOOD = rule("allow", "make *"), rule("deny", "rm *")
         ('{"permission": "shell.*", "patern": "a", "pattern": "a", "action": "deny"}', "pattern?"),
         (json.dumps(rule("forbid", "a")), "action"),
         (json.dumps(rule("deny", "a", "shell")), "shell.read"),
+        (json.dumps(rule("deny", "a", "shel.*")), "shell.read"),
+        (json.dumps(rule("deny", "a", "shell．*")), "plain dot"),
+        (json.dumps(rule("deny", "*", "web_fetch")), "a tool's name"),
+        (json.dumps(rule("deny", "*", "mcp__tracker__*")), "a tool's name"),
+        (json.dumps(rule("deny", "secrets/*", "file.*")), "whole path"),
+        (json.dumps(rule("deny", "https://example.com/*", "web.fetch")), "not a URL"),
+        (json.dumps(rule("allow", "a", chats=["oc_123"])), "chat's address"),
         (json.dumps(rule("deny", "a ＊")), "full-width"),
         (json.dumps(rule("deny", "curl * | sh")), "one command"),
         (json.dumps(rule("deny", "a *", match=["b"])), "does not match"),
@@ -74,6 +83,17 @@ def test_a_file_from_windows_works_and_keeps_what_was_written(tmp_path):
     assert house.action("rm a") == "deny"
     house.always("make")
     assert json.loads(house.policy.path.read_text())["rules"][0] == mine
+
+
+def test_a_chat_is_named_as_in_every_other_file():
+    typed = Rule.model_validate(rule("allow", "make *", chats="Feishu：oc_1，telegram:-2"))
+    assert typed.chats == ("feishu:oc_1", "telegram:-2")
+
+
+def test_a_hook_is_not_left_without_calls_by_its_spelling():
+    assert Hook(run=("a",), permission="Shell.*").permission == "shell.*"
+    with pytest.raises(ValueError, match=r"shell\.read"):
+        Hook(run=("a",), permission="shell")
 
 
 def test_writers_lose_none_of_each_others_rules(tmp_path):
