@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from unicodedata import normalize
 from urllib.parse import unquote
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
@@ -15,7 +16,7 @@ from approvals.names import Chats
 from brain.checking import TWICE, check, read_json
 from brain.context import Agent
 from brain.storage import NEWER
-from brain.values import Section, id_from
+from brain.values import Frozen, Section, id_from
 from brain.words import Problem, Words
 
 MAX_SERVERS = 200
@@ -77,7 +78,17 @@ Text = Annotated[
     AfterValidator(_expand),
 ]
 Trimmed = Annotated[Text, AfterValidator(str.strip)]
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda v: [v] if isinstance(v, str) else v),
+    # No name holds a space or a comma, and an `exclude` that matches nothing would not say so.
+    AfterValidator(lambda v: tuple(re.findall(r"[^\s,、]+", normalize("NFKC", " ".join(v))))),
+]
+
+
+class _Switch(Frozen):
+    disabled: bool = False
+    enabled: bool = True
 
 
 class Server(Section):
@@ -164,22 +175,23 @@ def read_config(path: Path) -> Config:
         try:
             if name in config.servers:
                 raise Problem(TWICE.format(path=path, key=name))
-            if (ours := _in_our_words(entry or {})) is not None:
-                config.servers[name] = check(Server, ours, f"{path.name}, {name}")
+            source = f"{path.name}, {name}"
+            if (ours := _in_our_words(entry or {}, source)) is not None:
+                config.servers[name] = check(Server, ours, source)
         except Problem as problem:
             config.faults.append(problem.words)
     return config
 
 
-def _in_our_words(entry: Any) -> Any:
+def _in_our_words(entry: Any, source: str) -> Any:
     """None for an entry that is switched off."""
     if not isinstance(entry, dict):
         return entry
     ours = {ALIASES.get(k.lower(), k.lower()): v for k, v in entry.items() if v is not None}
-    disabled, enabled = str(ours.pop("disabled", False)), str(ours.pop("enabled", True))
-    if (disabled.lower(), enabled.lower()) != ("false", "true"):
+    switch = check(_Switch, ours, source)
+    if switch.disabled or not switch.enabled:
         return None
-    return {key: value for key, value in ours.items() if key not in IGNORED}
+    return {k: v for k, v in ours.items() if k not in (*IGNORED, *_Switch.model_fields)}
 
 
 def _among(name: str, patterns: tuple[str, ...]) -> bool:

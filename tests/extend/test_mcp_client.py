@@ -268,6 +268,21 @@ def test_entries_are_read_as_other_products_write_them(tmp_path, monkeypatch):
         read(tmp_path, entries)
 
 
+@pytest.mark.parametrize("exclude", ["push, delete_*", "push，delete_＊", ["push、delete_*"]])
+def test_names_count_however_they_are_separated(tmp_path, exclude):
+    entry = {"command": "x", "exclude": exclude}
+    server = read(tmp_path, {"mcpServers": {"a": entry}}).servers["a"]
+    assert list(filter(server.offers, ["push", "delete_all", "get"])) == ["get"]
+
+
+def test_a_server_is_not_switched_off_by_a_value_that_does_not_say_so(tmp_path):
+    given = {"zero": 0, "no": "No", "one": 1, "odd": "否"}
+    entries = {name: {"command": "x", "disabled": value} for name, value in given.items()}
+    config = read(tmp_path, {"mcpServers": entries})
+    assert list(config.servers) == ["zero", "no"]
+    assert ["odd: disabled" in fault.en for fault in config.faults] == [True]
+
+
 def test_secrets_are_masked_wherever_they_stand_and_plain_settings_are_not(tmp_path):
     plain = {"NODE_ENV": "production", "TZ": "Asia/Shanghai", "KEY_FILE": str(tmp_path / "k2")}
     plain |= {"AUTH_MODE": "anonymous", "PGPASSWORD": "postgres"}
