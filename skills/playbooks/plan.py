@@ -195,6 +195,8 @@ def _check_inputs(use: Use, step: Step, types: Json, at: str) -> None:
 
 def _is_literal(given: object, wanted: Any) -> bool:
     """Only plain values can be written out, so a plan cannot make up a commit or a verdict."""
+    if re.fullmatch(r"[$＄￥]\{?[A-Za-z][\w.．]*\}?", str(given)):  # a mistyped reference
+        return False
     try:
         return wanted in _TYPES.values() and TypeAdapter(wanted).validate_python(given) is not None
     except ValidationError:

@@ -57,6 +57,7 @@ def test_every_shipped_playbook_passes_planning(home):
         ("when: $post", "when: $source.nothing", "neither"),
         ("when: $post", "foreach: $post", "foreach does not take"),
         ("source: $source, review:", "source: {commit: a, branch: b}, review:", "does not take"),
+        ("lens: $item", "lens: ￥item", "does not take '￥item'"),
         ("id: checked", "id: pr", "already in use"),
         ("use: post_review", "use: push", "may not use push"),
         ("kind: review", "kind: inquiry", "may not use post_review"),
