@@ -19,6 +19,8 @@ from memory.records import digest
 
 VERSION = 1
 MAX_CHARS = 100_000
+EVERYONE = "all"  # in a fact's `shared`
+SCOPE = re.compile(r"owner|(group|dm)-[\w-]{1,200}")
 LOG = "log-"  # starts the id of an entry in the work log
 
 TOO_LONG = Words(
@@ -33,6 +35,15 @@ BAD_NAME = Words("{name!r} cannot be the name of a fact.", "{name!r} 不能用�
 Origin = Literal["owner", "said", "dream", "agent", "import"]
 Moment = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+def _readers(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Any other name would share with nobody, and not say so."""
+    found = re.findall(r"[^\s,，、]+", " ".join(names))
+    readers = tuple(EVERYONE if name.lower() == EVERYONE else name for name in found)
+    if not all(name == EVERYONE or SCOPE.fullmatch(name) for name in readers):
+        raise ValueError("write all, or scopes such as [group-feishu-oc_123, dm-telegram-42]")
+    return readers
 
 
 class Superseded(Frozen):
@@ -53,7 +64,7 @@ class Fact(Frozen):
     last_seen: Moment = Field(default_factory=now)
     confirmations: int = 1  # 0 for a model's note that no person's words bear out
     status: Literal["active", "dormant"] = "active"
-    shared: Names = ()  # scopes, or "all"
+    shared: Annotated[Names, AfterValidator(_readers)] = ()
     history: tuple[Superseded, ...] = ()
 
     @property

@@ -28,6 +28,14 @@ UNKNOWN_FORMAT = Words(
     "{path}: only .jsonl, .md and .txt files, or a folder of Markdown, can be imported.",
     "{path}：只能导入 .jsonl、.md、.txt 文件或存放 Markdown 的文件夹。",
 )
+YEAR_LAST = Words(
+    "{path}: write its date with the year first, as in 2025-03-08.",
+    "{path}：date 请把年份写在最前面，例如 2025-03-08。",
+)
+NOT_LINES = Words(
+    "{path} must be JSON Lines, with one whole object on each line. `jq -c '.[]'` converts a list.",
+    "{path} 应为 JSON Lines，每行一个完整的对象。列表可以用 `jq -c '.[]'` 转换。",
+)
 NO_NOTES = Words("{path} holds no Markdown files.", "{path} 里没有 Markdown 文件。")
 
 
@@ -81,6 +89,8 @@ def _lines(path: Path, scope: Scope, zone: tzinfo) -> Iterator[Record]:
         for number, text in enumerate(lines, 1):
             if not text.strip():
                 continue
+            if text.lstrip().startswith("[") or text.strip() == "{":
+                raise Problem(NOT_LINES.format(path=f"{path}:{number}"))
             try:
                 fields = json.loads(text)
             except json.JSONDecodeError as error:
@@ -99,10 +109,13 @@ def _markdown(path: Path, name: str, scope: Scope, zone: tzinfo) -> Iterator[Rec
     """Dated by its frontmatter, else by a full date in its name, else by when it was saved."""
     fields, text = read_markdown(path)
     written = fold(f"{fields.get('date', '')} , {path.stem}")
+    written = re.sub(r"(?<!\d)(20\d\d)([01]\d)([0-3]\d)(?!\d)", r"\1-\2-\3", written)
     days = [first for first, last in find_dates(written, date.min, [])[0] if first == last]
     at = datetime.fromtimestamp(path.stat().st_mtime, zone)
     if days:
         at = datetime(days[0].year, days[0].month, days[0].day, 12, tzinfo=zone)
+    elif re.match(r"\d\d?[-/.]\d\d?[-/.]\d{4}", str(fields.get("date"))):
+        raise Problem(YEAR_LAST.format(path=path))
     note = Record(name, scope, "", "note", name, at=at)
     for number, piece in enumerate(pieces(text), 1):
         yield replace(note, id=f"{name}:{number}", text=piece)
@@ -113,7 +126,7 @@ def pieces(text: str) -> Iterator[str]:
     for section in re.split(r"^(?=#{1,6} )", text, flags=re.M):
         first, _, rest = section.partition("\n")
         titled = first.startswith("#") and len(first) < 200 and rest.strip()
-        heading, body = (f"{first}\n", rest) if titled else ("", section)
+        heading, body = (f"{first.rstrip()}\n", rest) if titled else ("", section)
         piece = ""
         for line in body.split("\n"):
             for part in textwrap.wrap(line, PIECE_CHARS) if len(line) > PIECE_CHARS else [line]:

@@ -9,13 +9,14 @@ from brain.people import OWNER_SCOPE, Scope, is_group
 from brain.values import now
 from memory.dates import Span
 from memory.embeddings import Embeddings
+from memory.facts import EVERYONE
 from memory.index import Row, Stretch
 from memory.picking import pick, strength
 from memory.ranking import Signals, feedback, leaders, measure, shortlist, total
 from memory.records import Hit, Record
 from memory.search import Search, seconds_of
 from memory.settings import MemorySettings
-from memory.store import EVERYONE, Store, reporting
+from memory.store import Store, reporting
 from memory.terms import needle
 
 if TYPE_CHECKING:

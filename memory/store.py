@@ -4,7 +4,6 @@ Files are written before the index, which catches up whenever it is found behind
 hand edit and another process's change are all the same case.
 """
 
-import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -19,16 +18,14 @@ from brain.people import OWNER_SCOPE, Scope
 from brain.secrets import Secrets
 from brain.values import now
 from brain.words import Problem, Words
-from memory.facts import Fact, Facts
+from memory.facts import EVERYONE, SCOPE, Fact, Facts
 from memory.index import Index, Row, Stretch
 from memory.keeping import Archive, Forgotten, Tombstones
 from memory.records import BUTLER, Record, digest
 from memory.terms import STOP, fold, is_cjk, terms
 
-EVERYONE = "all"  # in a fact's `shared`
 BATCH = 2000  # records in one transaction: another process waits no longer than that takes
 MIN_QUOTE = 8  # a shorter fact occurs in other texts by chance
-_SCOPE = re.compile(r"owner|(group|dm)-[\w-]{1,200}")
 
 BAD_SCOPE = Words(
     "{scope!r} is not a scope. One is owner, group-<channel>-<id> or dm-<channel>-<id>.",
@@ -56,7 +53,7 @@ class Erased(NamedTuple):
 
 
 def checked(scope: str) -> Scope:
-    if not _SCOPE.fullmatch(scope):
+    if not SCOPE.fullmatch(scope):
         raise Problem(BAD_SCOPE.format(scope=scope))
     return Scope(scope)
 
@@ -95,7 +92,7 @@ class Store:
     def scopes(self) -> list[Scope]:
         names = {path.name for path in self.folder.glob("*/")}
         names |= {scope for scope, _ in self.index.shelves()}
-        return sorted(Scope(name) for name in names if _SCOPE.fullmatch(name))
+        return sorted(Scope(name) for name in names if SCOPE.fullmatch(name))
 
     def files(self, scope: Scope) -> Facts:
         """The folder as it is, with no regard for tombstones or secrets."""

@@ -33,7 +33,7 @@ def test_hand_edits_new_files_and_deletions_are_picked_up(store, find):
 
 
 def test_a_persons_own_frontmatter_survives_a_rewrite(tmp_path):
-    (tmp_path / "a.md").write_text("---\nTags: [x]\nShared: all\nfirst_seen: 2026-01-02\n---\nText")
+    (tmp_path / "a.md").write_text("---\nTags: [x]\nShared: All\nfirst_seen: 2026-01-02\n---\nText")
     facts = Facts(tmp_path)
     facts.save(facts.get("a").confirmed(("t:1",), now()))
     fact = Facts(tmp_path).get("a")
@@ -50,6 +50,7 @@ def test_a_persons_own_frontmatter_survives_a_rewrite(tmp_path):
     [
         b"---\nstatus: [\n---\ntea",
         b"---\nstatus: asleep\n---\ntea",
+        b"---\nshared: feishu:oc_123\n---\ntea",
         b"---\nversion: 2\n---\ntea",
         b"---\n- a list\n---\ntea",
         b"---\nnever closed\ntea",
@@ -75,6 +76,13 @@ def test_dormant_and_superseded_text_is_kept_but_not_found(store, find):
         ["Drinks mate"],
         ["Drinks coffee", "Drinks tea"],
     ]
+
+
+@pytest.mark.parametrize("readers", ["group-a, group-b", "[group-a，group-b]"])
+def test_a_fact_reaches_each_scope_however_they_are_separated(store, find, readers):
+    (folder := store.folder / "owner").mkdir(parents=True)
+    (folder / "a.md").write_text(f"---\nshared: {readers}\n---\ntea", encoding="utf-8")
+    assert [find("tea", f"group-{name}") for name in "abc"] == [["tea"], ["tea"], []]
 
 
 def test_a_link_does_not_lead_into_another_scope(store, find):

@@ -73,6 +73,8 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, at):
         ("a.jsonl", b'{"text": "a", "at": "3/8/2025"}', "a.jsonl:1: at: write the year first"),
         ("a.jsonl", b'{"content": "a"}', "text is missing"),
         ("a.jsonl", "茶".encode("gbk"), "not UTF-8"),
+        ("a.json", b'[\n{"text": "a"}\n]', "one whole object on each line"),
+        ("a.md", b"---\ndate: 3/8/2025\n---\na", "year first"),
         ("a.pdf", b"", "can be imported"),
     ],
 )
@@ -89,12 +91,14 @@ def test_a_million_blank_lines_are_no_burden():
 def test_a_folder_is_cut_into_dated_sections(tmp_path):
     (tmp_path / ".trash").mkdir()
     (tmp_path / ".trash" / "old.md").write_text("gone")
-    (tmp_path / "2025-03-08.md").write_text("# Tea\ngreen\n## Cake\nplum")
+    (tmp_path / "2025-03-08.md").write_text("# Tea \ngreen\n## Cake\nplum")
     (tmp_path / "b.md").write_text("---\nDate: 2024-01-02\n---\nplain")
+    (tmp_path / "日记20230405.md").write_text("packed")
     assert [(r.id, r.text, f"{r.at:%F}") for r in read_notes(tmp_path, "owner", UTC)] == [
         ("2025-03-08.md:1", "# Tea\ngreen", "2025-03-08"),
         ("2025-03-08.md:2", "## Cake\nplum", "2025-03-08"),
         ("b.md:1", "plain", "2024-01-02"),
+        ("日记20230405.md:1", "packed", "2023-04-05"),
     ]
 
 

@@ -7,9 +7,9 @@ import pytest
 from brain.people import OWNER_SCOPE as OWNER
 from brain.secrets import Secrets
 from brain.words import Problem
-from memory.facts import Fact
+from memory.facts import EVERYONE, Fact
 from memory.records import Record
-from memory.store import EVERYONE, Store
+from memory.store import Store
 
 GROUP, OTHER_GROUP, DM = "group-test--1", "group-test--2", "dm-test-3"
 SCOPES = OWNER, GROUP, OTHER_GROUP, DM
@@ -120,13 +120,15 @@ def test_saying_it_again_confirms_once_for_each_source(store):
 def test_the_index_is_rebuilt_from_files_and_journals(store, say, find, damage):
     store.remember(OWNER, "tea fact")
     say("tea note", kind="note"), say("tea summary", kind="summary")
+    say("tea finding", kind="finding")
     messages = say("tea message")
     store.add([], {"t": 3})
     store.close()
     if damage is not None:
         (store.private / "index.db").write_bytes(damage)
-    assert store.reindex(messages) == 4
-    assert sorted(find("tea")) == ["tea fact", "tea message", "tea note", "tea summary"]
+    assert store.reindex(messages) == 5
+    kinds = "fact", "finding", "message", "note", "summary"
+    assert sorted(find("tea")) == [f"tea {kind}" for kind in kinds]
     assert store.watermark("t") == 0
 
 
