@@ -132,7 +132,7 @@ def import_(
 
 @app.command(help=either("Write all data into one file.", "把全部数据备份到一个文件。"))
 def backup(
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE or FOLDER]")] = None,
+    file: Annotated[str, typer.Argument(metavar="[FILE or FOLDER]")] = "",
     as_json: AsJson = False,
 ) -> None:
     import time
@@ -140,8 +140,8 @@ def backup(
     from bot.settings import find_home
     from bot.setup.backup import back_up
 
-    path = file or Path()
-    path = path / time.strftime("guanjia-%Y%m%d-%H%M%S.tar.gz") if path.is_dir() else path
+    if (path := Path(file)).is_dir() or file.endswith("/"):
+        path /= time.strftime("guanjia-%Y%m%d-%H%M%S.tar.gz")
     archive = back_up(find_home(), path)
     if as_json:
         print_json({"path": path.resolve(), "files": archive.files, "left_out": archive.unreadable})

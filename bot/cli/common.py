@@ -2,17 +2,20 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 from unicodedata import normalize
 
 import typer
 
 from bot.home import home_path, saved_language
-from brain.words import Language, Words
+from brain.words import Language, Problem, Words
 
 if TYPE_CHECKING:
     from bot.settings import Settings
+    from brain.people import Scope
 
 FAILED, USAGE, BLOCKED = 1, 2, 3
 YES, NO = ("y", "yes", "是", "好", "要"), ("n", "no", "否", "不", "不要")
@@ -32,14 +35,34 @@ def either(en: str, zh: str) -> str:
     return Words(en, zh)[language()]
 
 
-def confirm(question: str, default: bool | None = None) -> bool:
+def confirm(question: str, default: bool | None = None, *, err: bool = False) -> bool:
     """Takes a yes or no in either language, and as a Chinese keyboard types it."""
     hint = {None: "y/n", True: "Y/n", False: "y/N"}[default]
     answers = {"": default} | dict.fromkeys(YES, True) | dict.fromkeys(NO, False)
     while True:
-        typed = typer.prompt(f"{question} [{hint}]", "", show_default=False)
+        typed = typer.prompt(f"{question} [{hint}]", "", show_default=False, err=err)
         if (answer := answers.get(normalize("NFKC", typed).strip(" 。.").lower())) is not None:
             return answer
+
+
+@contextmanager
+def wrong_usage() -> Iterator[None]:
+    """A Problem raised within is a mistake in what was typed, and ends with exit status 2."""
+    try:
+        yield
+    except Problem as problem:
+        from bot.settings import BadSettings
+
+        raise BadSettings(problem.words) from None
+
+
+def scope_named(name: str) -> "Scope":
+    if name == "owner":  # the usual case is spared the import
+        return cast("Scope", name)
+    from memory.store import checked
+
+    with wrong_usage():
+        return checked(name)
 
 
 def setting_up() -> tuple[Path, "Settings"]:

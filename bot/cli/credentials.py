@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.common import AsJson, either, print_json
+from bot.cli.common import AsJson, either, print_json, wrong_usage
 from brain.words import Problem, Words
 
 if TYPE_CHECKING:
@@ -66,10 +66,11 @@ def add(
     from brain.checking import check
     from brain.storage import read_text
 
-    if context.args:
-        raise Problem(NOT_AN_ARGUMENT)
-    if header and file:
-        raise Problem(BOTH)
+    with wrong_usage():
+        if context.args:
+            raise Problem(NOT_AN_ARGUMENT)
+        if header and file:
+            raise Problem(BOTH)
     if source:
         value = read_text(source)
     elif sys.stdin.isatty() and not file:
@@ -85,7 +86,8 @@ def add(
         "hosts": host,
         "scopes": scope,
     }
-    credential = check(Credential, {key: v for key, v in written.items() if v}, name)
+    with wrong_usage():
+        credential = check(Credential, {key: v for key, v in written.items() if v}, name)
     _vault().add(credential, replace=replace)
     print(either(f"Stored {name}.", f"已保存 {name}。"))
 

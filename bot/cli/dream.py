@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.common import FAILED, AsJson, either, language, print_json, setting_up
+from bot.cli.common import FAILED, AsJson, either, language, print_json, scope_named, setting_up
 
 if TYPE_CHECKING:
     from bot.house import House
@@ -46,13 +46,12 @@ async def _dream(house: "House", only: str) -> tuple[dict[str, list[str]], list[
     """Each scope's diff, and the scopes that failed. The cards with Undo come in the morning."""
     from bot.features.memory import dreams_of
     from brain.words import Problem
-    from memory.store import checked
 
     dreams, changes, failed = dreams_of(house), {}, []
     house.threads.catch_up()
     async with house.closing:
         house.closing.push_async_callback(house.provider.close)
-        for scope in [checked(only)] if only else dreams.scopes():
+        for scope in [scope_named(only)] if only else dreams.scopes():
             try:
                 if report := await dreams.dreamer.dream(scope):
                     changes[str(scope)] = await dreams.diff(scope, report)

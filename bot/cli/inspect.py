@@ -2,7 +2,16 @@
 
 import typer
 
-from bot.cli.common import BLOCKED, FAILED, AsJson, either, language, print_json, setting_up
+from bot.cli.common import (
+    BLOCKED,
+    FAILED,
+    AsJson,
+    either,
+    language,
+    print_json,
+    setting_up,
+    wrong_usage,
+)
 
 app = typer.Typer()
 
@@ -14,9 +23,7 @@ def inspect(name: str, as_json: AsJson = False) -> None:
     import asyncio
 
     from approvals.credentials import Vault
-    from bot.settings import BadSettings
     from brain.secrets import Secrets
-    from brain.words import Problem
     from skills.github.client import GitHub
     from skills.inspections.checker import Checker
     from skills.inspections.file import load_inspection
@@ -26,10 +33,8 @@ def inspect(name: str, as_json: AsJson = False) -> None:
     from skills.web.http import Http
 
     home, settings = setting_up()
-    try:
+    with wrong_usage():
         inspection = load_inspection(home, name)
-    except Problem as problem:
-        raise BadSettings(problem.words) from None
     secrets, web, probes = Secrets(settings.secrets()), settings.web, {}
     if any(check.kind == "plugin" for check in inspection.checks):
         from bot.plugins import load_plugins

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from bot.cli.common import FAILED, AsJson, either, language, print_json, setting_up
+from bot.cli.common import FAILED, AsJson, either, language, print_json, scope_named, setting_up
 from brain.words import Words
 
 if TYPE_CHECKING:
@@ -89,12 +89,12 @@ class Opened(NamedTuple):
 def _opened(scope: str) -> Iterator[Opened]:
     from brain.secrets import Secrets
     from memory.recall import Recall
-    from memory.store import Store, checked
+    from memory.store import Store
 
-    home, settings = setting_up()
+    named, (home, settings) = scope_named(scope), setting_up()
     store = Store(home, Secrets(settings.secrets()))
     try:
-        yield Opened(store, Recall(store, settings.zone, settings.memory), checked(scope), settings)
+        yield Opened(store, Recall(store, settings.zone, settings.memory), named, settings)
     finally:
         store.close()
 

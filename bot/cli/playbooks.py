@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.common import BLOCKED, FAILED, AsJson, either, language, print_json, setting_up
+from bot.cli.common import (
+    BLOCKED,
+    FAILED,
+    AsJson,
+    either,
+    language,
+    print_json,
+    setting_up,
+    wrong_usage,
+)
 from brain.words import Problem, Words
 
 if TYPE_CHECKING:
@@ -55,16 +64,13 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     from bot.playbooks import prepare
-    from bot.settings import BadSettings
     from brain.people import OWNER_SCOPE
     from skills.playbooks.choosing import choose
 
     home, settings = setting_up()
-    try:
+    with wrong_usage():
         given = dict(map(_pair, params or ()))
         plan = choose(home, OWNER_SCOPE, name, repo, given, read_only=read_only)
-    except Problem as problem:
-        raise BadSettings(problem.words) from None
     id = prepare(home, settings, plan, language(settings))
     print(BEGUN.format(run=id)[language(settings)], file=sys.stderr, flush=True)
     _attend(home, settings, id, as_json)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.common import AsJson, either, language, print_json
+from bot.cli.common import AsJson, either, language, print_json, scope_named, wrong_usage
+from brain.words import Problem
 
 if TYPE_CHECKING:
     from approvals.policy import PolicyFile
@@ -17,7 +18,7 @@ app.add_typer(policy, name="policy", help=either("The approval rules.", "审批�
 InScope = Annotated[
     str,
     typer.Option(
-        "--scope", help=either("A folder's name under workspaces/.", "workspaces/ 下的文件夹名。")
+        "--scope", help=either("Such as group-feishu-oc_123.", "例如 group-feishu-oc_123。")
     ),
 ]
 ForChats = Annotated[
@@ -40,10 +41,9 @@ def _show(as_json: bool, data: object, text: str) -> None:
 @policy.command("list", help=either("Show the rules.", "列出规则。"))
 def list_rules(scope: InScope = "owner", as_json: AsJson = False) -> None:
     from approvals.commands import listing
-    from brain.people import Scope
 
     file = _file()
-    text = listing(file, Scope(scope), language())
+    text = listing(file, scope_named(scope), language())
     data = file.load().policy.model_dump(mode="json", exclude_defaults=True)
     _show(as_json, {"version": 1, "rules": [], "scopes": {}} | data, text)
 
@@ -61,7 +61,8 @@ def check(permission: str, target: str, as_json: AsJson = False) -> None:
     file = _file()
     workspace = file.home / "workspaces" / OWNER_SCOPE
     context = Context("", OWNER_DM, OWNER_SCOPE, Agent(), OWNER, language(), workspace)
-    verdict = try_out(file, context, permission, target)
+    with wrong_usage():
+        verdict = try_out(file, context, permission, target)
     always = [grant.model_dump() for grant in verdict.grants]
     data = {"action": verdict.action, "always": always, "why": verdict.why}
     _show(as_json, data, explained(verdict, language()))
@@ -72,10 +73,19 @@ def add(
     action: str, permission: str, pattern: str, chats: ForChats = None, as_json: AsJson = False
 ) -> None:
     from approvals.commands import ADDED, described
+    from approvals.rules import Rule
+    from brain.checking import check
     from brain.people import OWNER
 
-    entry = {"permission": permission, "pattern": pattern, "action": action.lower()}
-    rule = _file().add(entry | ({"chats": chats} if chats else {}), OWNER)
+    entry: dict[str, object] = {
+        "permission": permission,
+        "pattern": pattern,
+        "action": action.lower(),
+    }
+    entry |= {"chats": chats} if chats else {}
+    with wrong_usage():
+        check(Rule, entry, "rule")
+    rule = _file().add(entry, OWNER)
     text = ADDED.format(rule=described(rule))[language()]
     _show(as_json, rule.model_dump(exclude_defaults=True), text)
 
@@ -94,12 +104,15 @@ def mode(
     name: Annotated[str, typer.Argument()] = "", scope: InScope = "owner", as_json: AsJson = False
 ) -> None:
     from approvals.commands import MODES, mode_named
-    from brain.people import Scope
 
-    file = _file()
+    file, named = _file(), scope_named(scope)
     if name:
-        file.set_mode(Scope(scope), mode_named(name))
-    current = file.mode(Scope(scope))
+        with wrong_usage():
+            wanted = mode_named(name)
+        file.set_mode(named, wanted)
+    if problem := file.problem():
+        raise Problem(problem)
+    current = file.mode(named)
     _show(as_json, {"scope": scope, "mode": current}, MODES[current][language()])
 
 
@@ -115,9 +128,8 @@ def revoke(folder: Path, scope: InScope = "owner", as_json: AsJson = False) -> N
 
 def _change_folders(verb: str, folder: Path, name: str, as_json: bool) -> None:
     from approvals.commands import granted
-    from brain.people import Scope
 
-    file, scope = _file(), Scope(name)
+    file, scope = _file(), scope_named(name)
     (file.grant if verb == "grant" else file.revoke)(scope, str(folder.expanduser().absolute()))
     data = {"scope": scope, "folders": file.folders(scope)}
     _show(as_json, data, granted(file, scope)[language()])

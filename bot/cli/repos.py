@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from bot.cli.common import AsJson, either, language, print_json, setting_up
+from bot.cli.common import AsJson, confirm, either, language, print_json, setting_up
 from brain.words import Language, Words
 
 if TYPE_CHECKING:
@@ -103,8 +103,8 @@ def accept(name: str, as_json: AsJson = False) -> None:
     found = it.registry.get(name)
     draft = profile.pending(found)
     it.say(draft.text(it.language), err=as_json)
-    if sys.stdin.isatty():
-        typer.confirm(ASK[it.language], abort=True, err=True)
+    if sys.stdin.isatty() and not confirm(ASK[it.language], default=False, err=True):
+        raise typer.Abort
     count = profile.accept(found, draft.id)
     if as_json:
         print_json({"accepted": count})

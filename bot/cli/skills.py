@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.cli.common import FAILED, AsJson, either, language, print_json
+from bot.cli.common import FAILED, AsJson, either, language, print_json, wrong_usage
 from brain.words import Words
 
 if TYPE_CHECKING:
@@ -67,8 +67,13 @@ def add(
     )
 )
 def share(name: str, chats: Annotated[list[str] | None, typer.Argument()] = None) -> None:
-    _shelf().share(name, chats or ())
-    others = "".join(f", {chat}" for chat in chats or ())
+    from brain.checking import check
+    from skills.library.shelf import Record
+
+    with wrong_usage():
+        named = check(Record, {"chats": chats or ()}, name).chats
+    _shelf().share(name, named)
+    others = "".join(f", {chat}" for chat in named)
     print(either(f"{name} is for: you{others}", f"{name} 可用于：你自己{others}"))
 
 

@@ -58,7 +58,7 @@ def test_a_running_bot_sees_and_masks_what_the_command_line_stores(tmp_path):
 
 def test_a_value_given_as_an_argument_is_refused_and_not_repeated(tmp_path):
     done = cli(tmp_path, "add", "hub", "tok-1234567890")
-    assert done.returncode == 1 and "never as an argument" in done.stderr
+    assert done.returncode == 2 and "never as an argument" in done.stderr
     assert "tok-" not in done.stdout + done.stderr
 
 

@@ -48,9 +48,43 @@ def test_an_error_is_in_the_saved_language_whatever_the_locale(bot, guanjia, fil
     assert not guanjia("resume", "nothing").err.isascii()
 
 
-@pytest.mark.parametrize("line", ["import", f"threads --limit {10**30}", "fork a --turn -1"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import",
+        f"threads --limit {10**30}",
+        "fork a --turn -1",
+        "policy add maybe shell.write make",
+        "policy add allow shell.write make --chat oc_123",
+        "policy check shel.write make",
+        "policy mode x",
+        "policy list --scope feishu:oc_123",
+        "memory list --scope feishu:oc_123",
+        "skills share pdf oc_123",
+        "credentials add name its-value",
+    ],
+)
 def test_wrong_usage_ends_with_status_2(guanjia, line):
     assert guanjia(*line.split()).status == 2
+
+
+@pytest.mark.parametrize("line", ["policy mode", "policy mode ask", "policy add deny shell.* rm"])
+def test_a_broken_policy_is_named_and_is_not_wrong_usage(bot, guanjia, line):
+    (bot.home / "policy.json").write_text("{")
+    done = guanjia(*line.split())
+    assert done.status == 1 and "policy.json, line 1" in done.err
+
+
+def test_a_permission_is_checked_in_any_letter_case(guanjia):
+    guanjia("policy", "add", "deny", "shell.*", "rm *")
+    assert guanjia("policy", "check", "Shell.Write", "ls; rm a", "--json").json["action"] == "deny"
+
+
+def test_a_backup_into_a_missing_folder_does_not_take_its_name(bot, guanjia):
+    (bot.home / "persona.md").write_text("kind")
+    done = guanjia("backup", f"{bot.folder}/backups/")
+    assert done.status == 1 and "no folder" in done.err
+    assert not (bot.folder / "backups").exists()
 
 
 def test_a_damaged_database_is_no_traceback(bot, guanjia):
