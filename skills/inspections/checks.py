@@ -52,6 +52,14 @@ class BaseCheck(Section):
     after: int = Field(1, ge=1, le=100)  # failing runs in a row before it is a finding
     timeout: Seconds = 30
 
+    @model_validator(mode="before")
+    @classmethod
+    def _separated(cls, fields: Any) -> Any:
+        """To YAML `run: a，max：3` is one value, and the check would pass without its limit."""
+        if found := re.search(rf"，\s*({'|'.join(cls.model_fields)})：", str(fields)):
+            raise ValueError(f"type a plain comma before {found[1]}, and a plain colon after it")
+        return fields
+
     @property
     def target(self) -> str:
         return ""
@@ -80,7 +88,7 @@ class HttpCheck(UrlCheck):
     severity: Severity = "critical"
     timeout: Seconds = 10
     status: Annotated[tuple[Annotated[int, Field(ge=200, le=599)], ...], ONE_OR_MORE] = ()
-    contains: str = ""
+    contains: Text = ""
     max_ms: Annotated[int, Field(gt=0), _unit("ms")] | None = None
 
     @property
@@ -135,7 +143,7 @@ class CommandCheck(BaseCheck):
     run: Text
     ssh: str = Field("", pattern=r"^\w[\w.@:/\[\]-]*$")
     credential: Annotated[tuple[str, ...], ONE_OR_MORE] = ()
-    contains: str = ""
+    contains: Text = ""
     min: Number | None = None  # with either limit, the output is a number
     max: Number | None = None
 

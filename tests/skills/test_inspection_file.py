@@ -63,6 +63,8 @@ def test_a_file_as_windows_saves_it_reads_the_same(tmp_path):
         ("https://", "ftp://", "Not a usable URL"),
         ("command, run: false", "log, path: a, match: '('", "regular expression"),
         ("run: false", "run: x, ssh: -oProxyCommand=y", "ssh"),
+        ("run: false", "run: echo 5，max：3", "plain comma before max"),
+        ("run: false}", "run: x, contains: #1\n    }", "contains"),
         ("run: false", "run: x, min: 2, max: 1", "min is above max"),
         ("false}", "false}\n  - {kind: command, run: false}", "name of its own"),
         ("false}", "&a false}\n  - *a", "alias"),
