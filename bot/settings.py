@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import UnionType
 from typing import Annotated, Any, Literal, get_args
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from dotenv.parser import Binding, parse_stream
-from pydantic import BaseModel, Field, SecretStr, ValidationError
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator
 from pydantic_core import to_json
 from pydantic_settings import (
     BaseSettings,
@@ -66,8 +66,8 @@ BAD_LINE = Words(
 )
 NOT_AN_OBJECT = Words("{path} must hold a JSON object.", "{path} 的内容必须是 JSON 对象。")
 NOT_A_LIST = Words(
-    '{why}. In the environment a list is JSON, such as ["a", "b"].',
-    '{why}。环境变量里的列表要写成 JSON，例如 ["a", "b"]。',
+    '{why}. A list is JSON, such as [123] or ["a", "b"].',
+    '{why}。列表要写成 JSON，例如 [123] 或 ["a", "b"]。',
 )
 NO_KEY = Words(
     "No model is set up. Set ANTHROPIC_API_KEY, or run `guanjia` in a terminal.",
@@ -109,6 +109,14 @@ class Settings(BaseSettings):
     mcp: McpSettings = Field(default_factory=McpSettings)
     voice: VoiceSettings = Field(default_factory=VoiceSettings)
     api: ApiSettings = Field(default_factory=ApiSettings)
+
+    @field_validator("timezone", mode="before")
+    @classmethod
+    def _is_a_zone(cls, name: object) -> object:
+        try:
+            return ZoneInfo(name.strip()) if isinstance(name, str) else name
+        except (ZoneInfoNotFoundError, OSError, ValueError):  # "Asia" alone is a folder
+            raise ValueError("write a zone's name, with its capitals, like Asia/Shanghai") from None
 
     @classmethod
     def settings_customise_sources(cls, settings_cls: Any, *_: Any, **sources: Any) -> Any:
@@ -154,8 +162,11 @@ def load_settings(home: Path, file: str = "config.json") -> Settings:
             raise Problem(Words("\n".join(t.en for t in typos), "\n".join(t.zh for t in typos)))
         return Settings(_env_file=home / ".env", **written)
     except ValidationError as error:
-        layer = layer_of(".".join(map(str, error.errors()[0]["loc"])), layers(home, file))
-        raise BadSettings(mistakes(Settings, error, layer)) from None
+        first = error.errors()[0]
+        layer = layer_of(".".join(map(str, first["loc"])), layers(home, file))
+        why = mistakes(Settings, error, layer)
+        listed = first["type"] == "tuple_type"
+        raise BadSettings(NOT_A_LIST.format(why=why) if listed else why) from None
     except SettingsError as error:
         raise BadSettings(NOT_A_LIST.format(why=error)) from None
     except OSError as error:
@@ -269,7 +280,8 @@ def _misspelt_keys(path: Path, written: Json) -> Iterator[Words]:
         if "." in key:
             section, _, name = key.partition(".")
             yield IN_LAYER.format(layer=path, why=NESTED.format(section=section, name=name))
-    for key in map(_unaliased, flat(written)):
+    empty = (name for name, section in written.items() if section == {})
+    for key in map(_unaliased, [*flat(written), *empty]):
         if not any(_related(key, other) for other in known):
             near = _nearest(key, 0.6)
             why = NEAREST.format(key=key, near=near) if near else UNKNOWN.format(key=key)
