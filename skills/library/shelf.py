@@ -24,7 +24,7 @@ SHIPPED = Path(__file__).with_name("shipped")
 
 NO_PAGE = Words("{path} has no SKILL.md.", "{path} 里没有 SKILL.md。")
 SAME_NAME = Words("{path}: another skill is called {name}.", "{path}：已有名为 {name} 的技能。")
-NO_SUCH = Words("No skill {name!r} is installed.", "没有安装名为 {name!r} 的技能。")
+NO_SUCH = Words("You have added no skill {name!r}.", "你没有安装过名为 {name!r} 的技能。")
 
 Folders = Callable[[Context], Iterable[Path]]  # each holds skills, one folder for each
 
@@ -138,6 +138,6 @@ class Shelf:
             return folder.rename(self.attic(folder.name))
 
     def attic(self, name: str) -> Path:
-        """A free place for what is removed or replaced."""
-        (self.folder / ".previous").mkdir(exist_ok=True)
-        return self.folder / ".previous" / f"{name}-{new_id(6)}"
+        """A free place for what is removed or replaced. The folder's name may be the skill's."""
+        (place := self.folder / ".previous" / f"{name}-{new_id(6)}").mkdir(parents=True)
+        return place / name

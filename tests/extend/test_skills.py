@@ -95,7 +95,7 @@ async def test_a_proposed_skill_is_inactive_until_the_owner_approves_it(scene):
     card = await scene.calls("use_tool", **proposal(body="Run make ship."))
     assert "-Run make deploy." in card.text
     await scene.presses(card)
-    [old] = scene.home.glob("skills/.previous/*/SKILL.md")
+    [old] = scene.home.glob("skills/.previous/*/*/SKILL.md")
     assert "make deploy" in old.read_text() and "make ship" in page.read_text()
 
 
@@ -205,9 +205,16 @@ def test_the_command_adds_lists_shares_and_removes(tmp_path):
     run("add", folder, "--replace")
     assert own() == [("beans", ["feishu:oc_1"], "Newer.")]
     run("remove", "beans")
-    assert own() == [] and len(list(tmp_path.glob("home/skills/.previous/*/SKILL.md"))) == 2
+    assert own() == [] and len(list(tmp_path.glob("home/skills/.previous/*/*/SKILL.md"))) == 2
     run("add", folder)
     assert own() == [("beans", [], "Newer.")]
+
+
+async def test_a_removed_skill_comes_back_under_its_folders_name(tmp_path):
+    shelf = Shelf(tmp_path)
+    (folder := shelf.folder / "beans").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\ndescription: Counts beans.\n---\nGo.")
+    assert (await install(shelf, str(shelf.remove("beans")))).names == ["beans"]
 
 
 def test_a_page_saved_on_windows_reads_the_same(tmp_path):
