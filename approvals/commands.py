@@ -1,6 +1,7 @@
 """The chat commands that show and change the policy: /policy, /trust, /mode, /grant, /revoke."""
 
 import asyncio
+import re
 import unicodedata
 from collections.abc import Callable
 from typing import cast, get_args
@@ -49,7 +50,7 @@ NO_SUCH_ID = Words(
 )
 ADDED = Words("Added: {rule}", "已添加：{rule}")
 REMOVED = Words("Removed: {rule}", "已删除：{rule}")
-WOULD_SAVE = Words("Always would save: {rule}", "选择“总是允许”会保存：{rule}")
+WOULD_SAVE = Words("Always would save: {rule}", "选择“始终允许”会保存：{rule}")
 FOLDERS = Words("Readable folders: {folders}", "可读取的文件夹：{folders}")
 NO_FOLDERS = Words("No folder is granted.", "没有已授权的文件夹。")
 
@@ -110,6 +111,10 @@ def _keyword(text: str) -> str:
     return unicodedata.normalize("NFKC", text).lower()
 
 
+def _folder(text: str) -> str:
+    return re.sub("^～", "~", text.strip("'\"“”"))
+
+
 def _policy(policy: PolicyFile, context: Context, text: str) -> Words | str:
     chat = None if context.scope == OWNER_SCOPE else context.place.chat
     verb, *rest = text.split(maxsplit=1) or ["list"]
@@ -143,11 +148,11 @@ def _trust(policy: PolicyFile, context: Context, text: str) -> Words:
 
 def _grant(policy: PolicyFile, context: Context, text: str) -> Words:
     if text:
-        policy.grant(context.scope, text.strip("'\"“”"))
+        policy.grant(context.scope, _folder(text))
     return granted(policy, context.scope)
 
 
 def _revoke(policy: PolicyFile, context: Context, text: str) -> Words:
     if text:
-        policy.revoke(context.scope, text.strip("'\"“”"))
+        policy.revoke(context.scope, _folder(text))
     return granted(policy, context.scope)

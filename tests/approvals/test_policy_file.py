@@ -125,7 +125,8 @@ async def say(house, text, place=DM):
     return reply.en if isinstance(reply, Words) else reply
 
 
-async def test_chat_commands_change_rules_modes_and_folders(tmp_path):
+async def test_chat_commands_change_rules_modes_and_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
     house = House(tmp_path / "home")
     added = await say(house, "/policy ADD deny shell.* rm *")
     await say(house, "/policy add allow shell.write make *")
@@ -139,7 +140,7 @@ async def test_chat_commands_change_rules_modes_and_folders(tmp_path):
         await say(house, text)
         assert house.action("rm a") == action
     (docs := tmp_path / "my docs").mkdir()
-    assert str(docs) in await say(house, f"/grant {docs}")
+    assert str(docs) in await say(house, "/grant “～/my docs”")
     assert "No folder" in await say(house, f"/revoke {docs}")
     for wrong in "/mode yolo", "/policy add allow", "/policy add maybe shell.* a":
         with pytest.raises(Problem):
