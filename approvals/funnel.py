@@ -9,6 +9,7 @@ from pathlib import Path
 from approvals.guardian import SANDBOXED, ask_guardian, halts
 from approvals.hooks import ask_hook, name_of
 from approvals.names import FILE, SHELL, permission_named
+from approvals.paths import expanded
 from approvals.patterns import fits
 from approvals.policy import PolicyFile
 from approvals.rules import DEFAULT
@@ -128,7 +129,7 @@ def try_out(policy: PolicyFile, context: Context, permission: str, target: str) 
     except ValueError as error:
         raise Problem(WRONG.format(key=permission, why=error)) from None
     if permission.startswith("file."):
-        target = str((context.workspace / Path(target).expanduser()).resolve())
+        target = str((context.workspace / expanded(target)).resolve())
     touch = Touch(permission=permission, target=target)
     case = Case(context, Call(id="", name="", input={}), (touch,))
     return _verdict(policy, case, *_rule_on(policy, case))

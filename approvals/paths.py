@@ -1,10 +1,16 @@
 """Where file tools may never go. Paths come resolved, and nothing here touches the disk."""
 
+import os
 from pathlib import Path
 
 BULKY = frozenset({".git", ".versions", ".venv", "node_modules", "__pycache__"})  # not searched
 
 _TEMPLATES = (".example", ".sample", ".template", ".dist")
+
+
+def expanded(path: str | Path) -> Path:
+    """With ~ as the user's home. pathlib would raise at a slip such as ~code/shop."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def is_env_file(name: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from approvals.paths import grantable
+from approvals.paths import expanded, grantable
 from approvals.rules import Mode, Policy, Rule, amendment
 from brain.checking import check, mistakes, read_json
 from brain.gate import Grant
@@ -194,7 +194,7 @@ class PolicyFile:
 
 
 def _resolved(folder: str) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(folder)))  # noqa: PTH111  # never raises
+    return Path(os.path.realpath(expanded(folder)))  # never raises
 
 
 def _signature(by: Requester) -> Json:

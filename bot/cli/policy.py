@@ -128,8 +128,9 @@ def revoke(folder: Path, scope: InScope = "owner", as_json: AsJson = False) -> N
 
 def _change_folders(verb: str, folder: Path, name: str, as_json: bool) -> None:
     from approvals.commands import granted
+    from approvals.paths import expanded
 
     file, scope = _file(), scope_named(name)
-    (file.grant if verb == "grant" else file.revoke)(scope, str(folder.expanduser().absolute()))
+    (file.grant if verb == "grant" else file.revoke)(scope, str(expanded(folder).absolute()))
     data = {"scope": scope, "folders": file.folders(scope)}
     _show(as_json, data, granted(file, scope)[language()])

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from approvals.paths import expanded
 from brain import processes
 from brain.storage import write_atomically
 from brain.values import Json
@@ -78,7 +79,7 @@ class Harness:
         """The program's path. Raises Problem with the remedy."""
         if settings.base_url and not settings.model:
             raise Problem(NO_MODEL.format(name=self.name))
-        program = str(Path(settings.program or self.program).expanduser())
+        program = str(expanded(settings.program or self.program))
         if not (found := shutil.which(program)):
             raise Problem(MISSING.format(program=program, package=self.package, name=self.name))
         return found

@@ -12,6 +12,7 @@ from threading import Thread
 from typing import assert_never
 
 from approvals.credentials import Credential, Vault
+from approvals.paths import expanded
 from brain import processes
 from brain.digest import digest
 from brain.people import Scope
@@ -176,7 +177,7 @@ class Checker:
             raise
 
     def _path(self, written: str) -> Path:
-        return self.folder / Path(written).expanduser()
+        return self.folder / expanded(written)
 
     def _tidy(self, check: Check, symptom: Symptom, keep: Path | None) -> Symptom:
         """Masks before it cuts, since half of a secret is no longer recognised."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from approvals.paths import expanded
 from brain.git import git
 from brain.words import Problem, Words
 from skills.library.pages import UNREADABLE, spelled
@@ -67,7 +68,7 @@ async def install(
 
 async def _fetch(source: str, scratch: Path) -> Path:
     if not (found := repository(source)):
-        path = Path(source).expanduser().resolve()
+        path = expanded(source).resolve()
         if not (path := path.parent if path.name == PAGE else path).is_dir():
             raise Problem(NO_SOURCE.format(source=source))
         return path

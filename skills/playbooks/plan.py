@@ -216,7 +216,7 @@ def _type_of(reference: str, types: Json, at: str) -> Any:
 
 
 def _files(folder: Path) -> dict[str, Path]:
-    paths = sorted(folder.glob("[!.]*"))
+    paths = sorted(filter(Path.is_file, folder.glob("[!.]*")))
     return {path.stem.lower(): path for path in paths if path.suffix.lower() in (".yaml", ".yml")}
 
 

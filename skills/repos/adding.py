@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from tempfile import mkdtemp
 
+from approvals.paths import expanded
 from brain.git import git, try_git
 from brain.storage import write_atomically
 from brain.words import Problem, Words
@@ -40,7 +41,7 @@ def locate(source: str, here: Path) -> Path | str:
         raise Problem(NO_SOURCE)
     if _SECRET.match(source):
         raise Problem(HOLDS_SECRET)
-    return source if _URL.match(source) else (here / Path(source).expanduser()).resolve()
+    return source if _URL.match(source) else (here / expanded(source)).resolve()
 
 
 def name_for(source: Path | str) -> str:

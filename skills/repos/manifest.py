@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from approvals.paths import expanded
 from brain.checking import check, read_json
 from brain.people import OWNER_SCOPE, Place, Requester, Scope, scope_of
 from brain.storage import NEWER, write_atomically
@@ -31,9 +32,9 @@ BAD_NAME = Words(
 
 
 def _absolute(path: Path) -> Path:
-    if not path.expanduser().is_absolute():
-        raise ValueError("write the whole path, from / or ~")
-    return path.expanduser()
+    if not (path := expanded(path)).is_absolute():
+        raise ValueError("write the whole path, from / or ~/")
+    return path
 
 
 def _pattern(text: str) -> str:

@@ -35,6 +35,7 @@ def test_a_chat_sees_only_what_is_shared_with_it(tmp_path):
         ({"push": {"protected": ["main，dev"]}}, "each pattern by itself"),
         ({"ci": {"kind": "Buildkite"}}, "needs a pipeline"),
         ({"path": "shop"}, "whole path"),
+        ({"path": "~no-such-user/shop"}, "whole path"),
     ],
 )
 def test_a_damaged_manifest_names_its_fault_and_spares_the_others(tmp_path, fields, cause):

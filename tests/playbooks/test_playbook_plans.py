@@ -39,6 +39,12 @@ def play(plan, answer, history=()):
     return keys, progress, history
 
 
+def test_a_link_to_nothing_does_not_cost_the_other_playbooks(home):
+    before = catalogue(home)
+    (home / "playbooks/gone.yaml").symlink_to("nowhere")
+    assert catalogue(home) == before
+
+
 def test_every_shipped_playbook_passes_planning(home):
     assert [entry["name"] for entry in catalogue(home) if entry["status"] == "broken"] == []
     assert "explore(source: Source, question: str) -> Answer" in manual(home, OWNER_SCOPE)

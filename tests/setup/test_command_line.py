@@ -75,6 +75,12 @@ def test_a_broken_policy_is_named_and_is_not_wrong_usage(bot, guanjia, line):
     assert done.status == 1 and "policy.json, line 1" in done.err
 
 
+@pytest.mark.parametrize("line", ["policy grant", "skills add", "repo add"])
+def test_a_path_that_lacks_the_slash_after_its_tilde_is_named(guanjia, line):
+    done = guanjia(*line.split(), "~no-such-user/shop")
+    assert done.status == 1 and "~no-such-user/shop" in done.err
+
+
 def test_a_permission_is_checked_in_any_letter_case(guanjia):
     guanjia("policy", "add", "deny", "shell.*", "rm *")
     assert guanjia("policy", "check", "Shell.Write", "ls; rm a", "--json").json["action"] == "deny"
