@@ -1,5 +1,6 @@
 """Opens, starts and forks threads. One stays in memory while it is used, and a little longer."""
 
+import asyncio
 import logging
 import os
 import re
@@ -105,10 +106,10 @@ class Threads:
                 self.index.drop(id)
         return self.start(place, scope)
 
-    def resume(self, id: str, place: Place, scope: Scope) -> Thread:
+    async def resume(self, id: str, place: Place, scope: Scope) -> Thread:
         """Make a thread current again. One of another chat in the scope goes on as a fork."""
         if self._conversation(id, scope).place != place.key:
-            return self.fork(id, place, scope)
+            return await self.fork(id, place, scope)
         thread = self.get(id)
         self.leave(place, scope)
         thread.record(Switched(current=True))
@@ -119,19 +120,10 @@ class Threads:
         while self.index.current(place, scope):
             self.current(place, scope).record(Switched(current=False))
 
-    def fork(self, id: str, place: Place, scope: Scope, turn: int | None = None) -> Thread:
+    async def fork(self, id: str, place: Place, scope: Scope, turn: int | None = None) -> Thread:
         """A new current thread that knows what `id` knew after a turn, by default its last."""
         self._conversation(id, scope)
-        events = (event for _, event in scan(self.path(id)))
-        if not isinstance(opened := next(events, None), Opened):
-            raise NoThread(NO_THREAD.format(thread=id))
-        state, history = fold.begin(opened), None
-        for event in events:
-            fold.apply(state, event)
-            if isinstance(event, TurnEnded) and turn in (None, state.turns):
-                history = list(state.history)
-        if history is None:
-            raise Problem(NO_TURN.format(thread=id, turns=state.turns))
+        history = await asyncio.to_thread(_history_after, self.path(id), turn)
         items = (*fold.shed(history, "thinking"), Said(text=FORKED))
         self.leave(place, scope)
         return self._create(
@@ -238,3 +230,21 @@ class Threads:
                 watcher(thread, signal)
             except Exception:  # the event is recorded, whatever a watcher makes of it
                 log.exception("a watcher failed")
+
+
+def _history_after(path: Path, turn: int | None) -> list[Item]:
+    """Blocks for seconds on a long journal. It takes no lock, so the thread may go on meanwhile."""
+    events = (event for _, event in scan(path))
+    if not isinstance(opened := next(events, None), Opened):
+        raise NoThread(NO_THREAD.format(thread=path.stem))
+    state, history = fold.begin(opened), None
+    for event in events:
+        fold.apply(state, event)
+        if isinstance(event, TurnEnded):
+            if turn == state.turns:
+                return state.history
+            if turn is None:
+                history = list(state.history)
+    if history is None:
+        raise Problem(NO_TURN.format(thread=path.stem, turns=state.turns))
+    return history

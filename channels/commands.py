@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import partial
@@ -228,11 +229,12 @@ class Conversation:
             raise Problem(NO_ASKS)
         return answers.only(asks, context.place, denies), arguments
 
-    async def _switch(self, context: Context, switch: Callable[[], Thread]) -> Words:
+    async def _switch(self, context: Context, switch: Callable[[], Awaitable[Thread]]) -> Words:
         if (thread := self._thread(context)).task:
             check_may_stop(thread, context.requester)
-        if (to := switch()) is not thread:
-            await self._stop_running(context)
+        if (to := await switch()) is not thread:
+            with suppress(Problem):  # someone else's turn may have begun meanwhile, and goes on
+                await self._stop_running(context)
         return describe(to)
 
     async def _stop_running(self, context: Context) -> None:

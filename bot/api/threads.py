@@ -105,13 +105,13 @@ async def resume_thread(house: TheHouse, id: str, body: Where | None = None) -> 
     body = body or Where()
     if find(house, id).chat == CONSOLE.chat and not body.console:
         return await _stored(house, take(house, id))  # it takes turns as it is
-    return await _stored(house, house.threads.resume(id, body.place, OWNER_SCOPE))
+    return await _stored(house, await house.threads.resume(id, body.place, OWNER_SCOPE))
 
 
 @router.post("/threads/{id}/fork", status_code=201)
 async def fork_thread(house: TheHouse, id: str, body: Fork | None = None) -> Json:
     body = body or Fork()
-    return await _stored(house, house.threads.fork(id, body.place, OWNER_SCOPE, body.turn))
+    return await _stored(house, await house.threads.fork(id, body.place, OWNER_SCOPE, body.turn))
 
 
 @router.post("/threads/{id}/turns", status_code=202)

@@ -35,9 +35,11 @@ def threads(limit: Limit = 30, as_json: AsJson = False) -> None:
     help=either("Make a thread the terminal's conversation.", "把某个会话设为终端的当前对话。")
 )
 def resume(thread: str, as_json: AsJson = False) -> None:
+    import asyncio
+
     from brain.people import OWNER_SCOPE, TERMINAL
 
-    _announce(_threads().resume(thread, TERMINAL, OWNER_SCOPE), as_json)
+    _announce(asyncio.run(_threads().resume(thread, TERMINAL, OWNER_SCOPE)), as_json)
 
 
 @app.command(help=either("Branch a thread into the terminal.", "把某个会话分叉到终端。"))
@@ -48,9 +50,11 @@ def fork(
     ] = 0,
     as_json: AsJson = False,
 ) -> None:
+    import asyncio
+
     from brain.people import OWNER_SCOPE, TERMINAL
 
-    _announce(_threads().fork(thread, TERMINAL, OWNER_SCOPE, turn or None), as_json)
+    _announce(asyncio.run(_threads().fork(thread, TERMINAL, OWNER_SCOPE, turn or None)), as_json)
 
 
 @app.command(

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import resource
 import signal
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from brain.events import Delivered, Posted, Received, Switched
+from brain.events import Delivered, Posted, Received, Switched, TurnEnded
 from brain.journal import InUse
 from brain.ops import Message
 from brain.people import OWNER_SCOPE
@@ -145,6 +146,14 @@ def test_the_index_and_snapshots_are_only_shortcuts(tmp_path):
     rebuilt = opened(tmp_path)
     assert [t.state for t in rebuilt.unfinished(lambda chat: True)] == [thread.state]
     assert rebuilt.current(DM, OWNER_SCOPE).id == "t"
+
+
+async def test_other_chats_go_on_while_a_fork_reads_its_source(tmp_path):
+    threads, meanwhile = opened(tmp_path), []
+    threads.start(DM, OWNER_SCOPE, id="t").record(TurnEnded(outcome="done"))
+    asyncio.get_running_loop().call_soon(meanwhile.append, "another chat")
+    fork = await threads.fork("t", DM, OWNER_SCOPE)
+    assert meanwhile and threads.current(DM, OWNER_SCOPE) is fork
 
 
 def test_start_up_opens_only_threads_with_work(tmp_path):
