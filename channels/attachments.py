@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -23,6 +24,9 @@ MAX_WAIT_SECONDS = 30
 SHOWN_CHARS = 20_000
 PICTURES = {".jpg", ".jpeg", ".png", ".gif", ".webp"}
 TOO_LARGE = Words("It is larger than {limit} MB.", "文件超过 {limit} MB。")
+
+# A document can take a minute, and every chat's turns need the few threads of the default pool.
+_READERS = ThreadPoolExecutor(4, "documents")
 
 
 async def patiently(call: Callable[[], Awaitable[T]]) -> T:
@@ -70,7 +74,7 @@ class Unpacker:
                         texts.append(fence(name, heard))
                     else:
                         words.append(heard)
-                elif text := await asyncio.to_thread(document_text, path):
+                elif text := await _read(path):
                     texts.append(_start_of(name, text, path.relative_to(workspace)))
             except (Problem, RetryLater) as error:
                 texts.append(f"[{name} could not be read; tell the person why: {error}]")
@@ -85,6 +89,10 @@ async def _save(platform: Platform, attachment: Attachment, workspace: Path, nam
         raise Problem(TOO_LARGE.format(limit=MAX_BYTES >> 20))
     data = await patiently(lambda: platform.download(attachment))
     return await asyncio.to_thread(write_inside, workspace, Path("inbox", name), data)
+
+
+async def _read(path: Path) -> str | None:
+    return await asyncio.get_running_loop().run_in_executor(_READERS, document_text, path)
 
 
 async def _quote(excerpt: Excerpt, workspace: Path) -> str:
