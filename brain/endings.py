@@ -101,7 +101,8 @@ def _early(thread: Thread, outcome: Outcome, notice: Words) -> TurnEnded:
         if work.stage in ("asking", "approved"):
             posts += asks.closed(work, asks.VOID[thread.language], allowed=False)
     if thread.state.opened.agent.speaks:
-        if partial := visible(thread.draft).strip():  # a preview vanishes unless it is sent
+        # A preview vanishes unless it is sent. It may have been cut in the middle of a secret.
+        if partial := thread.journal.secrets.mask_start(visible(thread.draft)).strip():
             posts.append(Post(content=Markdown(text=partial)))
         posts.append(thread.notice(notice))
     thread.draft = ""

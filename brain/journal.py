@@ -40,7 +40,7 @@ class Journal:
     """Holds the lock for as long as it is referred to."""
 
     def __init__(self, path: Path, secrets: Secrets) -> None:
-        self.path, self._secrets = path, secrets
+        self.path, self.secrets = path, secrets
         self._file = self._lock()
         self.size = os.fstat(self._file).st_size
         self._named = self.size > 0
@@ -99,7 +99,7 @@ class Journal:
     def _encode(self, event: Event) -> bytes:
         unused = {name for name in ("key", "items", "posts") if not getattr(event, name)}
         fields = {"seq": event.seq, "type": event.type} | event.model_dump(exclude=unused)
-        return self._secrets.to_json(fields) + b"\n"
+        return self.secrets.to_json(fields) + b"\n"
 
     def _write(self, data: bytes) -> None:
         try:
