@@ -8,14 +8,14 @@ import json
 import re
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import accumulate, chain, takewhile
+from itertools import accumulate, chain, groupby, takewhile
 
 from brain.context import Context
 from brain.fence import disarm, fence, unfenced
 from brain.fold import shed
-from brain.items import Item, Replied, Returned, Said
+from brain.items import Item, Replied, Returned, Said, inherited
 from brain.model import Caller, Model, Overflow, Paused, Request
 from brain.people import Scope
 from brain.prompt import packaged
@@ -52,7 +52,11 @@ class Compaction:
 
     async def _cleaned(self, context: Context, history: Sequence[Item]) -> list[Item]:
         """Without what was forgotten, and without the thinking and briefs that may repeat it."""
-        return await self.censor(context, _without_briefs(shed(list(history), "thinking")))
+        items, cleaned = _without_briefs(shed(list(history), "thinking")), list[Item]()
+        for origin, run in groupby(items, lambda item: item.origin):
+            kept = await self.censor(replace(context, thread=origin or context.thread), list(run))
+            cleaned += inherited(kept, origin) if origin else kept
+        return cleaned
 
     async def compact(self, context: Context, history: Sequence[Item]) -> list[Item]:
         items = await self._cleaned(context, history)
@@ -79,10 +83,11 @@ class Compaction:
         if await self._cleaned(context, history) != items:  # forgotten while the model wrote
             return await self.compact(context, history)
         summary = _clip(summary, 2 * limit)
-        seq = max(item.seq for item in old)
+        seq = max((item.seq for item in old if not item.origin), default=1)
         await self.keep(context, seq, summary)
-        asked = {item.seq for item in request}
-        words = _own_words([i for i in old if i.seq not in asked], min(self.budget // 8, room // 4))
+        asked = {(item.origin, item.seq) for item in request}
+        earlier = [item for item in old if (item.origin, item.seq) not in asked]
+        words = _own_words(earlier, min(self.budget // 8, room // 4))
         # A model wrote it from pages and files among the rest, so it is data like them.
         notes = Said(text=f"{SUMMARY}\n{fence('summary', summary)}", seq=seq)
         return [*words, notes, *skills, *request, *recent]
@@ -158,9 +163,9 @@ def _fitting(groups: Sequence[list[Item]], tokens: int) -> Sequence[list[Item]]:
 def _own_words(old: list[Item], tokens: int) -> list[Item]:
     """The latest, and the very first, since that is where people set their rules."""
     said: list[list[Item]] = [
-        [Said(text=_clip(_spoken(item), tokens // 4 - 20), words=item.words, seq=item.seq)]
-        for item in old
-        if isinstance(item, Said) and item.words
+        [Said(text=_clip(_spoken(i), tokens // 4 - 20), words=i.words, seq=i.seq, origin=i.origin)]
+        for i in old
+        if isinstance(i, Said) and i.words
     ]
     first = _fitting(said, tokens // 4)
     latest = _fitting(said[len(first) :][::-1], tokens - size(chain(*first)))

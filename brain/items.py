@@ -1,6 +1,7 @@
 """The history that a model reads: what was said to it, what it replied, what its calls returned."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -23,24 +24,27 @@ class Call(Frozen):
     input: Json
 
 
-class Said(Frozen):
+class _Item(Frozen):
+    seq: int = 0  # the journal event that it came from
+    origin: str = ""  # the thread of that journal, if a fork has inherited it from there
+
+
+class Said(_Item):
     """A message from a person, or a note from code."""
 
     type: Literal["said"] = "said"
     text: str
     images: tuple[str, ...] = ()  # blob names
     words: str = ""  # the part of the text that a person wrote themselves
-    seq: int = 0  # the journal event that it came from
     opens_turn: bool = False
     brief: bool = False  # told again after a compaction, which may therefore drop it
 
 
-class Replied(Frozen):
+class Replied(_Item):
     """The model's content blocks, verbatim: a thinking block is void once it is changed."""
 
     type: Literal["replied"] = "replied"
     blocks: tuple[Json, ...]
-    seq: int = 0
 
     @property
     def text(self) -> str:
@@ -51,17 +55,21 @@ class Replied(Frozen):
         return [Call.model_validate(b) for b in self.blocks if b["type"] == "tool_use"]
 
 
-class Returned(Frozen):
+class Returned(_Item):
     type: Literal["returned"] = "returned"
     call: str
     text: str
     is_error: bool = False
     data: Json = Field(default_factory=dict)  # never sent to a language model
     images: tuple[str, ...] = ()
-    seq: int = 0
 
 
 Item = Annotated[Said | Replied | Returned, Field(discriminator="type")]
+
+
+def inherited(items: Iterable[Item], origin: str) -> list[Item]:
+    """Memory knows an item by its first thread, so that is kept through any number of forks."""
+    return [i if i.origin else i.model_copy(update={"origin": origin}) for i in items]
 
 
 def visible(text: str) -> str:

@@ -7,7 +7,7 @@ the journal is folded, and the loop goes on.
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import assert_never
 
 from brain import endings
@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 MAX_REPAIRS = 3
 COLD = timedelta(hours=1)
+EVER = datetime.fromtimestamp(0, UTC)
 
 LAST_STEP = "[This is the turn's last step. Call no tool: report what is done and what is left.]"
 GO_ON = "[The output limit cut your reply. Go on from where it stopped.]"
@@ -106,7 +107,8 @@ class Loop:
         if reached := endings.limit_reached(turn, self.limits, steps):
             return thread.record(endings.limited(thread, reached))
         if self.reviser and not turn.briefed and context.agent.compacts:
-            since = state.revised or state.opened.at
+            # What a fork inherits may have been forgotten at any time before it.
+            since = state.revised or (EVER if state.opened.forked_from else state.opened.at)
             if (history := await self.reviser(context, state.history, since)) is not None:
                 thread.record(Revised(history=tuple(history)))
         if self._heavy(state) and turn.may_compact:

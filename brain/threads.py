@@ -25,7 +25,7 @@ from brain.events import (
     TurnEnded,
 )
 from brain.index import Index, Row
-from brain.items import Item, Said
+from brain.items import Item, Said, inherited
 from brain.journal import InUse, Journal, scan
 from brain.people import Place, Scope
 from brain.secrets import Secrets
@@ -124,7 +124,8 @@ class Threads:
         """A new current thread that knows what `id` knew after a turn, by default its last."""
         self._conversation(id, scope)
         history = await asyncio.to_thread(_history_after, self.path(id), turn)
-        items = (*fold.shed(history, "thinking"), Said(text=FORKED))
+        note = Said(text=FORKED, opens_turn=True)
+        items = tuple(inherited([*fold.shed(history, "thinking"), note], id))
         self.leave(place, scope)
         return self._create(
             Opened(thread=new_id(), place=place, scope=scope, forked_from=id, items=items)

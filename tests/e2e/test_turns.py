@@ -4,6 +4,8 @@ import asyncio
 import json
 import re
 import resource
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import psutil
@@ -17,6 +19,7 @@ from brain.posts import Plain, Post
 from brain.values import now
 from brain.words import Words
 from channels.platform import Incoming, Sender
+from tests.dream.sleeper import SUMMARY, Mind, tell
 from tests.harness import InProcess, running
 from tests.standins import claude as model
 from tests.standins.base import until
@@ -447,6 +450,52 @@ async def test_a_fork_inherits_history_but_no_open_ask(owner):
     await owner.chat.showing(owner.chat.dm(owner.chat.MEMBER), "no thread")
     await owner.presses(ONCE, card)
     await until(lambda: owner.made == ["a"])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["/forget locker", "/fork"],
+        ["/forget locker", "and then?", "/fork 3"],
+        ["/fork", "and then?", "/fork", "/forget locker"],
+        ["/compact", "and then?", "/fork", "/forget locker"],
+    ],
+)
+async def test_a_fork_brings_back_nothing_that_was_forgotten(owner, lines):
+    owner.claude.brain = mind = Mind()
+    mind.summarise = lambda _: say(f"{SUMMARY} It opens with 4711.")
+    owner.claude.script(call("remember", text="my locker code is 4711"), say("4711 it is."))
+    await tell(owner.chat, "Remember that my locker code is 4711, please")
+    owner.claude.script(say("The code of the locker: 4711."), say("and so on " * 400), say("Bye."))
+    for line in "say it again", "tell a tale", "thanks", *lines, "what now?":
+        await tell(owner.chat, line)
+    assert "tell a tale" in owner.heard and "4711" not in owner.heard
+
+
+async def test_a_document_that_is_slow_to_read_holds_up_no_other_chat(owner, monkeypatch):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    reading, release = threading.Event(), threading.Event()
+
+    def slowly(path):
+        reading.set()
+        release.wait()
+
+    monkeypatch.setattr("channels.attachments.document_text", slowly)
+    owner.chat.say(owner.chat.MEMBER, "read this", file=("long.pdf", b"%PDF"))
+    try:
+        await until(reading.is_set)
+        owner.says("hello", say("one"))
+        await owner.sees("one")
+    finally:
+        release.set()
+
+
+async def test_a7_a_stop_shows_no_start_of_a_key(owner):
+    owner.says("hello", model.stall(text := f"It is {model.KEY[:-1]}"))
+    await until(lambda: any(thread.draft == text for thread in owner.bot.house.hub.running))
+    owner.says("/stop")
+    await owner.sees("Stopped.")
+    assert [message.text for message in owner.chat.shown(owner.dm)] == ["It is", "Stopped."]
 
 
 async def test_the_audit_names_requester_layer_and_reason(owner):
