@@ -10,6 +10,7 @@ import os
 import weakref
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -153,19 +154,21 @@ def _salvage(lines: list[bytes], seq: int) -> tuple[list[Event], int | None]:
     """The usable events, with a mark at each gap, and the number of the first bad line."""
     events: list[Event] = []
     bad: list[int] = []
-    unsure = False  # a line could not be read, and no later one has shown that it held nothing
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        event = _parse(line)
-        if not event or event.seq <= seq or isinstance(event, Opened) != (seq == 0):
+    used: set[bytes] = set()
+    unsure = False  # a line was left out, and no later one has shown that it held nothing
+    read = ((number, line, _parse(line)) for number, line in enumerate(lines, 1) if line.strip())
+    for (number, line, event), (*_, following) in pairwise([*read, (0, b"", None)]):
+        # A number that damage has raised must not make all the lines after it look like repeats.
+        raised = event and following and event.seq > seq + 1 and seq < following.seq <= event.seq
+        if not event or event.seq <= seq or raised or isinstance(event, Opened) != (seq == 0):
             bad.append(number)
-            unsure = unsure or not event
+            unsure = unsure or line not in used
             continue
         if seq and event.seq > seq + 1 and not isinstance(event, Salvaged):
             bad.append(number)
             events.append(Salvaged(seq=event.seq - 1))
         events.append(event)
+        used.add(line)
         seq, unsure = event.seq, False
     if unsure and seq:
         events.append(Salvaged(seq=seq + 1))

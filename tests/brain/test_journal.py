@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import resource
 import signal
 import sqlite3
@@ -10,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from brain.events import Delivered, Posted, Received, Switched, TurnEnded
-from brain.journal import InUse
+from brain.journal import InUse, scan
 from brain.ops import Message
 from brain.people import OWNER_SCOPE
 from brain.posts import Plain, Post
@@ -77,6 +78,12 @@ def test_a_stray_line_that_took_nothing_costs_nothing(tmp_path):
     first, second, third = path.read_bytes().splitlines(keepends=True)
     path.write_bytes(first + second + b"stray\n" + second + third)
     assert waiting(opened(tmp_path).get("t")) == ["one", "two"]
+
+
+def test_a_last_line_with_a_wrong_number_may_have_settled_what_was_open(tmp_path):
+    path = written(tmp_path, "one", "two")
+    path.write_bytes(path.read_bytes().replace(b'"seq":3', b'"seq":2'))
+    assert waiting(opened(tmp_path).get("t")) == []
 
 
 def test_a_chat_goes_on_when_its_first_line_is_gone(tmp_path):
@@ -189,6 +196,26 @@ def test_any_damage_opens_and_stays_readable(tmp_path_factory, edits):
     assert waiting(opened(home, warnings).get("t"))[-1] == "after"
     assert not warnings
     assert all(json.loads(line) for line in path.read_bytes().split(b"\n") if line.strip())
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(1, 5),
+    st.sampled_from(["", "{line}{line}", "{line}stray\n", "\0\0{line}", "[{line}", "{renumbered}"]),
+    st.integers(0, 12),
+)
+def test_one_damaged_line_costs_no_other_and_is_never_silent(tmp_path_factory, at, damage, seq):
+    home, warnings, texts = tmp_path_factory.mktemp("home"), [], ["a", "b", "c", "d", "e", "f", "g"]
+    path = written(home, *texts)
+    lines = path.read_text().splitlines(keepends=True)
+    whole, renumbered = "".join(lines), re.sub(r"\d+", str(seq), lines[at], count=1)
+    lines[at] = damage.format(line=lines[at], renumbered=renumbered)
+    path.write_text(damaged := "".join(lines))
+    opened(home, warnings).get("t")
+    kept = [event.message.words for _, event in scan(path, types=["received"])]
+    assert kept in (texts, texts[: at - 1] + texts[at:])
+    copies = [copy.read_text() for copy in home.glob("threads/damaged/*")]
+    assert (copies, len(warnings)) == (([], 0) if damaged == whole else ([damaged], 1))
 
 
 def test_a_damaged_index_is_rebuilt(tmp_path):
