@@ -1,11 +1,14 @@
 import re
+from itertools import count, pairwise
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from markdown_it.token import Token
 
 from brain.posts import Markdown, Plain
 from channels.splitting import split
+from tests.standins.feishu_cards import MARKDOWN
 
 
 def cut(text, limit, kind=Markdown):
@@ -102,6 +105,31 @@ def test_plain_text_is_only_cut(text, limit):
 def test_markdown_loses_nothing(text, limit):
     kept = iter("".join(cut(text, limit)))
     assert all(char in kept for char in re.sub(r"\s", "", text))
+
+
+BLOCKS = {
+    "{}\n\n": "{} ",
+    "```py\n{}```\n\n": "{}\n",
+    "- item\n  ~~~\n{}  ~~~\n\n": "  {}\n",
+    "|a|\n|-|\n{}\n": "|{}|\n",
+}
+
+
+@given(st.lists(st.tuples(st.sampled_from(list(BLOCKS)), st.integers(1, 30))), st.integers(40, 200))
+def test_each_word_is_shown_once_and_stays_prose_code_or_a_cell(blocks, limit):
+    def words(markdown):
+        return [
+            (word, token.type, before.type == "td_open")
+            for before, token in pairwise([Token("", "", 0), *MARKDOWN.parse(markdown)])
+            for word in re.findall(r"w\d+", token.content)
+        ]
+
+    numbers = count()
+    text = "".join(
+        block.format("".join(BLOCKS[block].format(f"w{next(numbers)}") for _ in range(size)))
+        for block, size in blocks
+    )
+    assert [word for piece in cut(text, limit) for word in words(piece)] == words(text)
 
 
 @pytest.mark.parametrize("unit", ["word ", "字", "*a [", "|", "```\nx\n", "| a |\n|---|\n"])

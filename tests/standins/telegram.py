@@ -254,7 +254,7 @@ class Telegram(Chat):
         return True
 
     def _sendMessage(self, params):
-        content = _content(params)
+        content = content_of(params)
         return self._post(params, first_keyboard=content["keyboard"], **content)
 
     def _sendDocument(self, params):
@@ -271,7 +271,7 @@ class Telegram(Chat):
         return self._post(params, file=(name, data), photo=True)
 
     def _editMessageText(self, params):
-        message, content = self._own(params, "edit"), _content(params)
+        message, content = self._own(params, "edit"), content_of(params)
         changed = any(getattr(message, key) != value for key, value in content.items())
         require(changed, "message is not modified")
         vars(message).update(content)
@@ -287,7 +287,7 @@ class Telegram(Chat):
         require(not chat.startswith("-"), "TEXTDRAFT_PEER_INVALID")
         require(int(params.get("draft_id", 0)), "RANDOM_ID_INVALID")
         if params.get("text"):
-            _content(params)
+            content_of(params)
         times, now = self._draft_times[chat], time.monotonic()
         for calls, seconds in DRAFT_LIMITS:
             if len(times) >= calls and now - times[-calls] < seconds:
@@ -371,7 +371,7 @@ class Telegram(Chat):
         return _wire(message)
 
 
-def _content(params):
+def content_of(params):
     text, entities = params.get("text", ""), params.get("entities", [])
     require("parse_mode" not in params, "this stand-in reads only entities")
     require(text.strip(), "message text is empty")
