@@ -112,8 +112,8 @@ class Hub:
         return None
 
     async def _interrupt(self, thread: Thread, op: Interrupt) -> Words | None:
-        """Stops the thread's turn and its children's. A turn that is stopped says so itself."""
-        if turn := thread.state.turn:
+        """Stops the thread's turn, its children's, and its chat's. A stopped turn says so."""
+        if stopped := bool(thread.state.turn):
             check_may_stop(thread, op.by)
             thread.record(Interrupted(key=op.key, by=op.by))
             if thread.task and not thread.task.cancelling():
@@ -123,7 +123,18 @@ class Hub:
             with suppress(Problem):
                 if row.busy and await self.submit(self.threads.get(row.id), op) != IDLE:
                     notice = endings.STOPPED
-        return None if turn else notice
+        for other in self._left_behind(thread):
+            with suppress(Problem):
+                await self.submit(other, op)
+                stopped = True
+        return None if stopped else notice
+
+    def _left_behind(self, current: Thread) -> list[Thread]:
+        """The chat's earlier conversations that are running, as after a yes to an old card."""
+        if current.state.opened.agent.name != "main" or not current.state.entered:
+            return []
+        left = (t for t in self.running if t.state.turn and not t.state.entered)
+        return [thread for thread in left if thread.place == current.place]
 
     async def _report(self, child: Thread, outcome: Message) -> None:
         opened = child.state.opened

@@ -583,6 +583,19 @@ async def test_a_member_cannot_switch_away_from_someone_elses_turn(owner):
     assert [bool(row.entered) for row in index.recent() if row.agent == "main"] == [True]
 
 
+async def test_stop_ends_a_turn_that_an_old_card_resumed_after_new(owner):
+    owner.says("make it", touch("a"), model.stall())
+    (card,) = await owner.cards(1)
+    owner.says("/new")
+    await owner.sees("new conversation")
+    await owner.presses(ONCE, card)
+    await until(lambda: len(owner.claude.requests) == 2)
+    owner.says("/stop")
+    await until(lambda: re.search("Stopped|Nothing", str(owner.chat.shown(owner.dm))))
+    assert "Nothing" not in str(owner.chat.shown(owner.dm))
+    await owner.bot.quiet()
+
+
 async def test_stop_answers_when_only_a_subagent_was_running(owner):
     owner.says("hello", say("one"), model.stall())
     await owner.sees("one")
