@@ -19,7 +19,7 @@ _FALSE_STYLE = re.compile(rb"(__)\w+__|(~)[^~].*", re.DOTALL)  # __init__, and ~
 
 
 def parse(markdown: str) -> Iterator[Event]:
-    markdown = _BOLD.sub(_pad, markdown)
+    markdown = _BOLD.sub(_pad, with_line_feeds(markdown))
     source = markdown.encode()
     events: Any = pyromark.events_with_range(markdown, options=_SYNTAX)
     for event, span in events:
@@ -42,6 +42,11 @@ def parse(markdown: str) -> Iterator[Event]:
                 yield {"Text": (false[1] or false[2]).decode()} if false else event
             case _:
                 yield event
+
+
+def with_line_feeds(markdown: str) -> str:
+    """A lone carriage return ends a line too, but pyromark may drop what follows or see code."""
+    return markdown.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _pad(bold: re.Match[str]) -> str:

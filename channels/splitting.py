@@ -9,7 +9,7 @@ from brain.posts import Markdown, Plain
 
 Text = Markdown | Plain
 
-_FENCE = re.compile(r"^( *(?:[-*+] +|\d+[.)] +)?)(`{3,}(?=[^`\n]*\n)|~{3,}).*\n", re.MULTILINE)
+_FENCE = re.compile(r"^( *(?:[-*+] +|\d+[.)] +)?)(`{3,}(?=[^`\n]*\n)|~{3,}+).*\n", re.MULTILINE)
 _ROW = r"(?=.*\|).*"
 _TABLE = re.compile(rf"^({_ROW}\n(?=.*\|)(?=.*-)[-|: \t]+\r?\n)(?:{_ROW}\n?)+", re.MULTILINE)
 

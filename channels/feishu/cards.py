@@ -11,6 +11,7 @@ import pyromark
 from brain.posts import Button, Card, Chart, Code, Markdown, Part, Plain
 from brain.values import Json
 from brain.words import Language, Words
+from channels.markdown import with_line_feeds
 
 TEXT_BYTES = 22_000  # of a request's 30,000; the rest is for the steps and the card round it
 MOST_TABLES = 3
@@ -40,6 +41,7 @@ def escaped(markdown: str) -> str:
     def prose(part: bytes) -> bytes:
         return _LIVE.sub(lambda m: b"&#60;" if m[1] else "!\u200b".encode() if m[2] else m[0], part)
 
+    markdown = with_line_feeds(markdown)
     source, parts, at = markdown.encode(), [], 0
     for event, span in _events(markdown):
         if "Code" in event or "CodeBlock" in event.get("Start", ()):

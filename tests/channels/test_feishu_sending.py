@@ -51,6 +51,7 @@ def test_no_text_can_mention_anyone_or_break_a_card(text):
     ("text", "sent"),
     [
         ("a < b", "a &#60; b"),
+        ("    code\r<b>", "    code\n&#60;b>"),
         ("中 `List<int>` <b>", "中 `List<int>` &#60;b>"),
         ("```c\n#include <x.h>\nv![0]\n```", "```c\n#include <x.h>\nv![0]\n```"),
         ("| a<br>b |", "| a<br>b |"),

@@ -137,3 +137,7 @@ def test_the_work_grows_with_the_text(unit):
     text, measured = unit * (100_000 // len(unit)), []
     split(Markdown(text=text), lambda p: measured.append(len(p.text)) or len(p.text) <= 4096)
     assert sum(measured) < 20 * len(text)
+
+
+def test_a_long_run_of_tildes_is_not_scanned_again_for_each():
+    assert "".join(cut("~" * 500_000, 100_000)) == "~" * 500_000

@@ -112,6 +112,11 @@ def test_a_chart_is_a_sparkline(values, text):
     assert shown(Chart(title="CPU", points=points)).text == text
 
 
+@pytest.mark.parametrize("text", ["1. ~~~\rkept", "    code\n\rkept"])
+def test_a_lone_carriage_return_ends_a_line_and_hides_nothing(text):
+    assert "kept" in shown(text).text
+
+
 BITS = ["**", "*", "__", "~", "~~", "`", "```", "\n", "\n\n", " ", "> ", "- ", "1. ", "# ", "[x] "]
 BITS += ["|", "|a|b|\n|-|-|\n", "[", "![", "](https://e.com)", "](tg://user?id=1)", "<b>", "<br>"]
 BITS += ["😀", "字", "：", "@name", "word", "\r\n", "---", "\\"]
