@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import Field
-from sqlite_utils import Database, Migrations
 
 from brain.schedule import Schedule
+from brain.sqlite import Database, Migrations
 from brain.storage import is_full, open_database
 from brain.values import Frozen, Json, now
 from brain.words import Problem, Words

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -78,22 +78,12 @@ class Threads:
             self._recent.append(thread)
         return thread
 
-    def start(
-        self,
-        place: Place,
-        scope: Scope,
-        agent: Agent = MAIN,
-        id: str = "",
-        history: Sequence[Item] = (),
-    ) -> Thread:
+    def start(self, place: Place, scope: Scope, agent: Agent = MAIN, id: str = "") -> Thread:
         """With an id of its own choosing, a caller gets the same thread again after a crash."""
         if id:
             with suppress(NoThread):
                 return self.get(id)
-        items = tuple(fold.shed(list(history), "thinking"))
-        return self._create(
-            Opened(thread=id or new_id(), place=place, scope=scope, agent=agent, items=items)
-        )
+        return self._create(Opened(thread=id or new_id(), place=place, scope=scope, agent=agent))
 
     def current(self, place: Place, scope: Scope) -> Thread:
         """The thread that a chat's next message goes to."""

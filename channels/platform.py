@@ -28,7 +28,7 @@ class Audience(Section):
 
 class Sender(Frozen):
     id: str
-    name: str = ""  # if empty, `Platform.complete` may find it
+    name: str = ""  # if empty, `Platform.name_of` may find it
     language: Language | None = None  # of their app
 
 

@@ -22,7 +22,7 @@ from channels.feishu.sdk import lark, tls
 
 log = logging.getLogger(__name__)
 
-CONTROL, DATA = 0, 1
+CONTROL = 0  # the method of a frame that holds no event
 LONGEST_PAUSE_SECONDS = 60
 PATIENCE_SECONDS = 300  # before the owner hears of an outage
 MOST_UNFINISHED = 64  # events of which only some parts have come
