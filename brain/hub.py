@@ -123,18 +123,22 @@ class Hub:
             with suppress(Problem):
                 if row.busy and await self.submit(self.threads.get(row.id), op) != IDLE:
                     notice = endings.STOPPED
-        for other in self._left_behind(thread):
+        for other in self._beside(thread, jobs=not stopped and notice == IDLE):
             with suppress(Problem):
                 await self.submit(other, op)
                 stopped = True
         return None if stopped else notice
 
-    def _left_behind(self, current: Thread) -> list[Thread]:
-        """The chat's earlier conversations that are running, as after a yes to an old card."""
+    def _beside(self, current: Thread, jobs: bool) -> list[Thread]:
+        """What else runs in the chat: an earlier conversation, as after a yes to an old card.
+
+        A job counts only where nothing else can be meant.
+        """
         if current.state.opened.agent.name != "main" or not current.state.entered:
             return []
-        left = (t for t in self.running if t.state.turn and not t.state.entered)
-        return [thread for thread in left if thread.place == current.place]
+        here = [t for t in self.running if t.state.turn and t.place == current.place]
+        left = [t for t in here if not t.state.entered]
+        return left or [t for t in here if jobs and t.state.opened.agent.parent == CHAT]
 
     async def _report(self, child: Thread, outcome: Message) -> None:
         opened = child.state.opened

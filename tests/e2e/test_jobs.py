@@ -234,6 +234,18 @@ async def test_deleting_a_job_ends_its_run_and_closes_its_card(world, where):
     await until(lambda: not world.entries)
 
 
+async def test_stop_ends_a_jobs_run_and_keeps_the_job(world):
+    await world.schedule(when="every 10m", task="think it over")
+    world.claude.script(say("Too late.", delay=60))
+    asked, clock = len(world.claude.requests), world.bot.house.clock
+    clock.now = lambda due=world.entries[0].next: due
+    clock.tick()
+    await until(lambda: len(world.claude.requests) > asked)
+    assert "Stopped" in await world.say(OWNER, "/stop")
+    await until(lambda: not clock.running)
+    assert world.entries[0].next and not world.entries[0].error
+
+
 async def test_a_denied_deed_cannot_come_back_unasked_as_a_job(world):
     world.claude.script(call("shell", command="touch made", access="host"))
     await world.say(OWNER, "tidy up")
