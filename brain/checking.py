@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -16,6 +17,7 @@ NOT_JSON = Words(
     "{path}, line {line}: not valid JSON at {found!r} ({why}).",
     "{path} 第 {line} 行：{found!r} 处不是有效的 JSON（{why}）。",
 )
+TRAILING_COMMA = Words("no comma may follow the last entry", "最后一项后面不能有逗号")
 TWICE = Words("{path}: {key!r} is given twice.", "{path}：{key!r} 出现了两次。")
 UNKNOWN = Words("{key} is not a known name.", "{key} 不是已知的名称。")
 NEAREST = Words(
@@ -38,7 +40,9 @@ def read_json(path: Path) -> Any:
         return json.loads(read_text(path), object_pairs_hook=unique)
     except json.JSONDecodeError as error:
         found = error.doc[error.pos : error.pos + 1]  # one character: the rest may be a key
-        words = NOT_JSON.format(path=path, line=error.lineno, found=found, why=error.msg)
+        trailing = re.search(r",\s*[]}]$", error.doc[: error.pos + 1]) or "trailing" in error.msg
+        why = TRAILING_COMMA if trailing else error.msg
+        words = NOT_JSON.format(path=path, line=error.lineno, found=found, why=why)
         raise Problem(words) from None
 
 
@@ -60,7 +64,8 @@ def mistakes(shape: type[BaseModel], error: ValidationError, source: object) -> 
         elif mistake["type"] == "missing":
             found.append(MISSING.format(key=key))
         else:
-            found.append(WRONG.format(key=key, why=mistake["msg"].removeprefix("Value error, ")))
+            why = mistake["msg"].removeprefix("Value error, ")
+            found.append(WRONG.format(key=key, why=why) if key else Words(why, why))
     return Words(
         "\n".join(f"{source}: {words.en}" for words in found),
         "\n".join(f"{source}：{words.zh}" for words in found),

@@ -34,19 +34,22 @@ from channels.feishu.errors import GRANT
 from channels.roster import Roster
 from channels.store import open_store
 from memory.facts import Facts
+from skills.delegate.definitions import definitions
 from skills.delegate.harnesses import HARNESSES, can_sandbox
 from skills.github.client import API as GITHUB
 from skills.inspections.file import load_inspection
 from skills.inspections.folder import inspection_files
 from skills.library.shelf import Shelf
 from skills.mcp import servers
+from skills.playbooks.choosing import catalogue
+from skills.repos.manifest import Registry
 
 State = Literal["ok", "failed", "skipped"]
 Said = tuple[State, Words]
 
 CHECKS = (
     *("model", "fallback", "telegram", "feishu", "proxies", "sandbox", "grok", "mcp", "skills"),
-    *("inspections", "schedule", "data"),
+    *("inspections", "coding", "schedule", "data"),
 )
 SCHEDULED = ("job", "inspection", "digest", "dream")  # the clock's kinds
 LOW_BYTES = 200_000_000
@@ -172,6 +175,17 @@ class Doctor:
         faults = [f for n in names for f in _refusal(partial(load_inspection, self.home, n))]
         if count := len(names) - len(faults):
             yield "ok", USABLE.format(count=count)
+        for fault in faults:
+            yield "failed", fault
+
+    async def coding(self) -> AsyncIterator[Said]:
+        """The owner's own subagents, playbooks and manifests."""
+        registry, agents = Registry(self.home), definitions(self.home / "agents")
+        faults = [agent.words for agent in agents.values() if isinstance(agent, Problem)]
+        faults += [f for name in registry.names() for f in _refusal(partial(registry.get, name))]
+        if count := len(agents) + len(registry.names()) - len(faults):
+            yield "ok", USABLE.format(count=count)
+        faults += [entry["about"] for entry in catalogue(self.home) if entry["status"] == "broken"]
         for fault in faults:
             yield "failed", fault
 

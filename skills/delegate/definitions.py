@@ -1,7 +1,7 @@
 """Subagents as people write them: `agents/<name>.md`, with a role, permissions and context."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,9 +14,11 @@ from brain.items import Item, Replied, Said
 from brain.storage import read_text
 from brain.values import Section
 from brain.words import Problem, Words
+from skills.delegate.harnesses import HARNESSES
 
 BUILT_IN = Path(__file__).with_name("agents")
 MAX_BYTES = 100_000
+TAKEN = ("main", *HARNESSES)
 
 BAD_NAME = Words(
     "{path}: an agent's name is up to 40 letters, digits or dashes, and none of: {taken}.",
@@ -51,21 +53,21 @@ class Definition(Head):
     role: str
 
 
-def definitions(folder: Path, taken: Collection[str]) -> dict[str, Definition | Problem]:
+def definitions(folder: Path) -> dict[str, Definition | Problem]:
     """The folder's agents, each as it is or with what is wrong with it."""
     found: dict[str, Definition | Problem] = {}
     for path in sorted(folder.glob("[!.]*.[mM][dD]")):
         try:
-            found[path.stem.lower()] = _load(path, taken)
+            found[path.stem.lower()] = _load(path)
         except Problem as problem:
             found[path.stem.lower()] = problem
     return found
 
 
-def _load(path: Path, taken: Collection[str]) -> Definition:
+def _load(path: Path) -> Definition:
     name = path.stem.lower()
-    if name in taken or not re.fullmatch(r"[\w-]{1,40}", name):
-        raise Problem(BAD_NAME.format(path=path, taken=", ".join(taken)))
+    if name in TAKEN or not re.fullmatch(r"[\w-]{1,40}", name):
+        raise Problem(BAD_NAME.format(path=path, taken=", ".join(TAKEN)))
     try:
         if path.stat().st_size > MAX_BYTES:
             raise Problem(TOO_LARGE.format(path=path))

@@ -186,7 +186,7 @@ class Delegation:
         folder = self.home / "agents"
         if not folder.exists():
             return {}
-        return await asyncio.to_thread(definitions, folder, ("main", *HARNESSES))
+        return await asyncio.to_thread(definitions, folder)
 
     async def _offered(self, context: Context) -> dict[str, Definition | Problem]:
         own = await self.own_agents()
@@ -195,7 +195,7 @@ class Delegation:
         return {name: d for name, d in own.items() if isinstance(d, Definition) and d.shared}
 
     async def _definition(self, name: str, context: Context) -> Definition:
-        known = await asyncio.to_thread(definitions, BUILT_IN, ()) | await self._offered(context)
+        known = await asyncio.to_thread(definitions, BUILT_IN) | await self._offered(context)
         if not (found := known.get(name)):
             raise Problem(NO_AGENT.format(name=name[:40], known=", ".join([*known, *HARNESSES])))
         if isinstance(found, Problem):

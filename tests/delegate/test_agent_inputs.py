@@ -22,7 +22,7 @@ You read logs.
 
 def read(folder, data, name="logs.md"):
     (folder / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-    return definitions(folder, ("grok",))[name[:-3].lower()]
+    return definitions(folder)[name[:-3].lower()]
 
 
 @pytest.mark.parametrize(

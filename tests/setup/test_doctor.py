@@ -67,6 +67,9 @@ async def test_each_fault_is_named_with_no_secret(tmp_path):
                 "usage.db": "not a database, though long enough to be taken for one" * 20,
                 "inspections/web.md": "---\nscheduel: every 5m\n---\n",
                 "skills/empty/SKILL.md": "",
+                "agents/poet.md": "No frontmatter.",
+                "playbooks/mine.yaml": "stepz: []",
+                "repos/shop/manifest.json": '{"version": 1,\n}',
                 "memory/owner/fact.md": "---\n[\n---\ntext",
             }.items():
                 (bot.home / name).parent.mkdir(parents=True, exist_ok=True)
@@ -84,6 +87,7 @@ async def test_each_fault_is_named_with_no_secret(tmp_path):
         "mcp": ["gone"],
         "skills": ["empty"],
         "inspections": ["Did you mean schedule"],
+        "coding": ["poet.md", "stepz", "no comma may follow"],
         "schedule": ["job j1 failed"],
         "data": ["policy.json", "usage.db is damaged", "fact.md"],
     }.items():
@@ -97,6 +101,11 @@ async def test_a_mistyped_setting_is_a_finding(tmp_path):
     [row] = done.json
     assert (done.status, row["check"], row["state"]) == (1, "settings", "failed")
     assert "GUANJIA_TELEGRAM__TOKEN" in row["text"] and "hunter2" not in done.out
+
+
+async def test_a_telegram_user_name_is_not_taken_for_an_id(tmp_path):
+    [row] = (await Bot(tmp_path, telegram__owners=["someone"]).cli("doctor", "--json")).json
+    assert "telegram.owners: a Telegram id is a number" in row["text"]
 
 
 async def test_the_fallback_is_tried_by_itself_and_its_own_setting_is_named(tmp_path):
