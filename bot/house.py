@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ from memory.keeper import Keeper
 log = logging.getLogger(__name__)
 
 GRACE_SECONDS = 4
+WORKERS = 32  # every turn needs one briefly, and a search or a document holds one for long
 
 Service = Callable[[], Coroutine[None, None, None]]
 
@@ -140,6 +142,7 @@ class House:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
         """Go on with whatever was unfinished. On leaving, what does not finish soon is kept."""
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(WORKERS))
         for thread in self.threads.unfinished(self.serves):
             self.hub.wake(thread)
             self.courier.watch(thread)

@@ -6,9 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from sqlite_utils import Database, Migrations
-
 from brain.model import Caller, Usage
+from brain.sqlite import Database, Migrations
 from brain.storage import open_database
 
 Column = Literal["day", "chat", "job", "person", "purpose", "model"]

@@ -55,12 +55,12 @@ def listed(records: Iterable[Record], chars: int = 1200) -> str:
 
 def in_context(thread: str, history: Sequence[Item]) -> set[str]:
     """The ids of what the model has before it already."""
-    ids = {f"{thread}:{item.seq}" for item in history}
+    ids = {f"{item.origin or thread}:{item.seq}" for item in history}
     for item in history:
         if not isinstance(item, Replied) and "\n- [" in item.text:
             ids.update(_LISTED.findall(item.text))
         if isinstance(item, Said) and item.text.startswith(SUMMARY):
-            ids.add(summary_id(thread, item.seq))
+            ids.add(summary_id(item.origin or thread, item.seq))
     return ids
 
 
