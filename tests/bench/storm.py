@@ -31,6 +31,7 @@ SETTINGS = {
     "model__context_budget": 10**6,
     "turn__max_steps": 1000,
     "chats__member_messages_per_minute": 1000,
+    "jobs__per_member": 500,
     "chats__copy_asks_after_seconds": 3,
     "budget": {"daily_usd": 10**4, "member_usd": 10**4, "job_usd": 10**4},
 }
@@ -122,6 +123,11 @@ class Storm:
         shown = ((chat, message) for chat, place in places for message in chat.shown(place))
         return [(chat, message) for chat, message in shown if "Allow once" in message.buttons]
 
+    def is_repeat(self, chat, card):
+        """A Telegram card that was sent again after a kill, and settled in its other message."""
+        others = (m for m in chat.shown(card.chat) if chat is self.telegram and not m.buttons)
+        return any(other.first_keyboard == card.first_keyboard for other in others)
+
     def press_cards(self):
         """Cards are pressed again and again, as by someone who sees no reaction."""
         for chat, card in self.cards():
@@ -200,12 +206,13 @@ class Storm:
             "background model calls": self.dreams,
             "faults": dict(self.faults),
             "telegram replies repeated": repeated["telegram"],
+            "telegram cards repeated": sum(self.is_repeat(*card) for card in self.cards()),
             "wrong": {
                 "unanswered": [tag for tag, count in answers.items() if not count],
                 "reminders lost": [tag for tag, n in self.counts("T", "R").items() if not n],
                 "feishu replies repeated": repeated["feishu"],
                 "effects twice": [word for word, count in effects.items() if count > 1],
-                "cards still open": len(self.cards()),
+                "cards still open": [repr(c[1]) for c in self.cards() if not self.is_repeat(*c)],
                 "crossed scopes": self.crossings[:3],
                 "files that do not open": unreadable(home),
             },

@@ -46,7 +46,7 @@ def test_another_way_of_saving_gives_the_same_agent(tmp_path, text):
         (CLEAN.replace("context: all", "context: 0"), "logs.md", "context"),
         (CLEAN.replace("You read logs.", ""), "logs.md", "role"),
         (CLEAN + "x" * 100_000, "logs.md", "larger than"),
-        (CLEAN, "Grok.md", "none of: grok"),
+        (CLEAN, "Grok.md", "none of: main, grok"),
     ],
     ids=range(6),
 )
