@@ -18,6 +18,7 @@ from approvals.confine import syscalls
 
 libc = ctypes.CDLL(None, use_errno=True)
 _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 36, 38
+_PIDFD_OPEN = 434  # on every machine; a Python built for old kernels, as conda's is, lacks it
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 
@@ -54,7 +55,7 @@ def _serve(child: int, listener: int, writable: list[str]) -> int:
     names = {number: name for name, number in syscalls.numbers().items()}
     events = select.poll()
     events.register(listener, select.POLLIN)
-    events.register(os.pidfd_open(child), select.POLLIN)
+    events.register(call(libc.syscall, _PIDFD_OPEN, child, 0), select.POLLIN)
     while True:
         if dict(events.poll(1000)).get(listener, 0) & select.POLLIN:
             try:
