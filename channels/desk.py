@@ -63,6 +63,15 @@ class Desk:
             notice = problem.words
         return notice[language] if notice else ""
 
+    def is_stray(self, token: str, ref: str) -> bool:
+        id, card, *_ = f"{token}:".split(":")
+        try:
+            shown = self._hub.threads.get(id).state.cards.get(card)
+        except Problem:
+            return False
+        updated = shown and any(copy.ref == ref for copy in shown.copies.values())
+        return not (updated or (shown and shown.card.buttons))
+
     async def stop(self, place: Place, sender: Sender) -> None:
         if person := self._roster.requester(place, sender):
             place = self._roster.original(place)

@@ -76,6 +76,9 @@ class Intake(Protocol):
     async def press(self, place: Place, sender: Sender, token: str) -> str:
         """Act on a button. Returns a short notice for the one who pressed."""
 
+    def is_stray(self, token: str, ref: str) -> bool:
+        """Whether the button's card is over, and no update will reach the message `ref`."""
+
     async def stop(self, place: Place, sender: Sender) -> None:
         """Act on the platform's own stop button."""
 

@@ -51,6 +51,7 @@ class _Press:
     sender: Sender
     token: str
     id: str
+    card: Json  # the message that holds the button
 
 
 @dataclass(frozen=True)
@@ -108,13 +109,14 @@ class Poller:
                 except (OSError, sqlite3.Error):
                     raise  # not stored, so it must come again
                 except Exception:  # it would fail again, and every chat would wait behind it
-                    log.exception("Telegram: skipped %s", action)
+                    log.exception("Telegram: skipped a %s", type(action).__name__)
 
     async def _act(self, action: object, intake: Intake) -> None:
         match action:
-            case _Press(place, sender, token, id):
+            case _Press(place, sender, token, _, card):
                 notice = await intake.press(place, sender, token)
-                toast = asyncio.create_task(self._toast(id, notice))
+                stray = token in _tokens(card) and intake.is_stray(token, str(card["message_id"]))
+                toast = asyncio.create_task(self._toast(action, notice, stray))
                 self._toasts.add(toast)
                 toast.add_done_callback(self._toasts.discard)
             case _Stop(place):  # only in a direct chat, whose id is its user's
@@ -122,9 +124,15 @@ class Poller:
             case _Move(old, new):
                 intake.moved(address(old), address(new))
 
-    async def _toast(self, query: str, notice: str) -> None:
+    async def _toast(self, press: _Press, notice: str, stray: bool) -> None:
+        """A crash can leave a card in two messages, of which only the later is on record."""
         with suppress(RetryLater, Refused):  # the press has counted, and its card will show that
-            await self._api(methods.AnswerCallbackQuery(callback_query_id=query, text=notice[:190]))
+            answer = methods.AnswerCallbackQuery(callback_query_id=press.id, text=notice[:190])
+            await self._api(answer)
+        if stray:
+            where = {"chat_id": press.place.chat_id, "message_id": press.card["message_id"]}
+            with suppress(RetryLater, Refused):
+                await self._api(methods.EditMessageReplyMarkup(**where))
 
     async def _recover(self, error: Exception, failures: int, intake: Intake) -> float:
         """Report the failure, and return how long to pause."""
@@ -156,6 +164,12 @@ class Poller:
         return sum(time.monotonic() - at < CONFLICT_SECONDS for at in self._conflicts)
 
 
+def _tokens(card: Json) -> list[str]:
+    """Of the buttons that the message really has: a client can send any token."""
+    rows = card.get("reply_markup", {}).get("inline_keyboard", ())
+    return [button.get("callback_data") for row in rows for button in row]
+
+
 def _inputs(updates: list[Json], me: Me) -> Iterator[Incoming | _Press | _Stop | _Move]:
     for update in updates:
         try:
@@ -168,7 +182,7 @@ def _inputs(updates: list[Json], me: Me) -> Iterator[Incoming | _Press | _Stop |
                     incoming.model_dump_json()  # what could never be stored must fail here
                     yield incoming
                 case {"callback_query": {"id": id, "from": user, "message": card, "data": token}}:
-                    yield _Press(place_of(card), sender_of(user), str(token), str(id))
+                    yield _Press(place_of(card), sender_of(user), str(token), str(id), card)
                 case {"stopped_message_generation": stopped}:
                     yield _Stop(place_of(stopped))
         except Exception as error:  # noqa: BLE001 - one update must not hold up the rest

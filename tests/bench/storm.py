@@ -123,10 +123,10 @@ class Storm:
         shown = ((chat, message) for chat, place in places for message in chat.shown(place))
         return [(chat, message) for chat, message in shown if "Allow once" in message.buttons]
 
-    def is_repeat(self, chat, card):
-        """A Telegram card that was sent again after a kill, and settled in its other message."""
-        others = (m for m in chat.shown(card.chat) if chat is self.telegram and not m.buttons)
-        return any(other.first_keyboard == card.first_keyboard for other in others)
+    def repeated_cards(self):
+        cards = (m for m in self.telegram.messages.values() if m.first_keyboard)
+        copies = Counter((m.chat, m.first_keyboard[0]["callback_data"]) for m in cards)
+        return f"{copies.total() - len(copies)} of {len(copies)}"
 
     def press_cards(self):
         """Cards are pressed again and again, as by someone who sees no reaction."""
@@ -177,7 +177,7 @@ class Storm:
         for _ in range(240):
             self.press_cards()
             await asyncio.sleep(0.5)
-            idle = not threads.catch_up() and not threads.index.asks()
+            idle = not (threads.catch_up() or threads.index.asks() or self.cards())
             if idle and all((self.counts("A", "QCR") | self.counts("T", "R")).values()):
                 break
         await self.bot.stop()
@@ -206,13 +206,13 @@ class Storm:
             "background model calls": self.dreams,
             "faults": dict(self.faults),
             "telegram replies repeated": repeated["telegram"],
-            "telegram cards repeated": sum(self.is_repeat(*card) for card in self.cards()),
+            "telegram cards repeated": self.repeated_cards(),
             "wrong": {
                 "unanswered": [tag for tag, count in answers.items() if not count],
                 "reminders lost": [tag for tag, n in self.counts("T", "R").items() if not n],
                 "feishu replies repeated": repeated["feishu"],
                 "effects twice": [word for word, count in effects.items() if count > 1],
-                "cards still open": [repr(c[1]) for c in self.cards() if not self.is_repeat(*c)],
+                "cards still open": [repr(card) for _, card in self.cards()],
                 "crossed scopes": self.crossings[:3],
                 "files that do not open": unreadable(home),
             },

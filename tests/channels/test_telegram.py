@@ -52,6 +52,9 @@ class Intake:
         self.events.append((place.chat, sender.id, token))
         return "Done"
 
+    def is_stray(self, token, ref):
+        return False
+
     async def stop(self, place, sender):
         self.events.append(("stop", place.key, sender.id))
 

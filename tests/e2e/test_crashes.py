@@ -34,7 +34,7 @@ async def test_a1_a4_a_card_and_its_always_survive_kill_9(tmp_path):
         await bot.start()
         await telegram.showing(dm, "second made")
         assert len(list(bot.workspace.glob("made.*"))) == 2
-        assert not any(message.buttons for message in telegram.shown(dm))
+        assert not card.buttons
         (rule,) = json.loads((bot.home / "policy.json").read_text())["rules"]
         assert rule["pattern"].startswith("mktemp") and rule["action"] == "allow"
         second = await bot.cli("run")
@@ -43,6 +43,31 @@ async def test_a1_a4_a_card_and_its_always_survive_kill_9(tmp_path):
         telegram.say(telegram.OWNER, "think long")
         await until(lambda: "think long" in text_of(claude.requests[-1]))
         assert await bot.stop(signal.SIGTERM) == 0
+
+
+async def test_a_card_that_a_crash_sent_twice_acts_once_and_neither_keeps_its_buttons(tmp_path):
+    async with running(tmp_path, Telegram, kind=InProcess) as (bot, claude, telegram):
+        claude.script(call("shell", command="mktemp made.XXXX"), say("made"))
+        telegram.say(telegram.OWNER, "please make one", chat=telegram.GROUP)
+        first = await telegram.card(telegram.GROUP)
+        await bot.quiet()
+        await bot.stop()
+        journal = next(bot.home.glob("threads/????????????.jsonl"))
+        journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
+        await bot.start()
+        await until(lambda: len(telegram.shown(telegram.GROUP)) == 2)
+        await telegram.press(telegram.MEMBER, first, ONCE)
+        genuine, thread = first.first_keyboard, journal.stem
+        first.first_keyboard = [{"callback_data": f"{thread}:forged:once"}]
+        await telegram.press(telegram.MEMBER, first, 0)
+        await bot.quiet()
+        assert first.buttons
+        first.first_keyboard = genuine
+        await telegram.press(telegram.OWNER, first, ONCE)
+        await telegram.showing(telegram.GROUP, "made")
+        await until(lambda: not any(m.buttons for m in telegram.shown(telegram.GROUP)))
+        await bot.quiet()
+        assert len(list(bot.home.glob("workspaces/*/made.*"))) == 1
 
 
 async def test_a_command_that_a_kill_orphaned_is_ended_and_repeating_it_asks(tmp_path):

@@ -141,7 +141,8 @@ class Telegram(Chat):
         id = str(next(self.refs))
         self._toasts[id] = None
         data = message.first_keyboard[index]["callback_data"]
-        query = {"id": id, "from": _user(user), "message": _wire(message), "data": data}
+        card = _wire(message) | {"reply_markup": {"inline_keyboard": [message.keyboard]}}
+        query = {"id": id, "from": _user(user), "message": card, "data": data}
         self.push(callback_query=query | {"chat_instance": message.chat})
         await until(lambda: self._toasts[id] is not None)
         return self._toasts[id]
@@ -276,6 +277,12 @@ class Telegram(Chat):
         require(changed, "message is not modified")
         vars(message).update(content)
         message.first_keyboard = message.first_keyboard or message.keyboard
+        return _wire(message)
+
+    def _editMessageReplyMarkup(self, params):
+        require("reply_markup" not in params, "this stand-in only removes a keyboard")
+        require((message := self._own(params, "edit")).keyboard, "message is not modified")
+        message.keyboard, message.buttons = [], []
         return _wire(message)
 
     def _deleteMessage(self, params):
