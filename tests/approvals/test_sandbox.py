@@ -132,7 +132,8 @@ async def test_read_changes_nothing_in_the_workspace_and_write_does(box):
 async def test_cannot_see_or_disturb_another_process(box, bystander, access):
     attempts = [
         *(f"open(f'/proc/{{pid}}/{part}')" for part in ("environ", "cmdline", "mem", "status")),
-        *("os.listdir('/proc')", "os.kill(pid, 15)", "os.killpg(pid, 15)", "os.pidfd_open(pid)"),
+        *("os.listdir('/proc')", "os.kill(pid, 15)", "os.killpg(pid, 15)"),
+        "os.fstat(ctypes.CDLL(None).syscall(434, pid, 0))",  # pidfd_open
         "resource.prlimit(pid, resource.RLIMIT_CPU, (0, 0))",
         *("os.setpriority(os.PRIO_PROCESS, pid, 19)", "os.sched_setaffinity(pid, [0])"),
         "fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, pid)",

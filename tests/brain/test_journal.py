@@ -157,7 +157,9 @@ def test_the_index_and_snapshots_are_only_shortcuts(tmp_path):
 
 async def test_other_chats_go_on_while_a_fork_reads_its_source(tmp_path):
     threads, meanwhile = opened(tmp_path), []
-    threads.start(DM, OWNER_SCOPE, id="t").record(TurnEnded(outcome="done"))
+    source = threads.start(DM, OWNER_SCOPE, id="t")
+    for _ in range(2_000):  # a short one may be read before anything has to wait
+        source.record(TurnEnded(outcome="done"))
     asyncio.get_running_loop().call_soon(meanwhile.append, "another chat")
     fork = await threads.fork("t", DM, OWNER_SCOPE)
     assert meanwhile and threads.current(DM, OWNER_SCOPE) is fork
