@@ -32,8 +32,8 @@ CONNECTING = Words("connecting", "正在连接")
 CONNECTED = Words("connected as @{name}", "已连接，机器人为 @{name}")
 OFFLINE = Words("not receiving, still trying: {why}", "无法接收消息，仍在重试：{why}")
 REVOKED = Words(
-    "Telegram rejects the bot's token. Set telegram.token to a new one from @BotFather; restart.",
-    "Telegram 不接受机器人令牌。请向 @BotFather 获取新令牌，设置 telegram.token 后重启。",
+    "Telegram rejects the bot's token. Set telegram.token to a new one from @BotFather.",
+    "Telegram 不接受机器人令牌。请向 @BotFather 获取新令牌，并设置 telegram.token。",
 )
 RIVAL = Words(
     "Another program is taking this Telegram bot's messages. Stop it, or give each its own bot.",
