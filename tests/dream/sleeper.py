@@ -67,3 +67,10 @@ async def tell(platform, text, user=None, chat=None):
     count = len(platform.shown(where))
     platform.say(user, text, chat=chat)
     return (await until(lambda: platform.shown(where)[count:]))[0]
+
+
+async def dream(bot, platform, chat=None):
+    """Its card shows a moment before the dream lets go of the store."""
+    shown = await tell(platform, "/dream", chat=chat)
+    await bot.quiet()
+    return shown

@@ -13,7 +13,7 @@ from brain.model import Paused
 from brain.values import now
 from brain.words import Words
 from memory.facts import Facts
-from tests.dream.sleeper import SUMMARY, Mind, asked, tell
+from tests.dream.sleeper import SUMMARY, Mind, asked, dream, tell
 from tests.harness import InProcess, running
 from tests.standins.base import until
 from tests.standins.claude import call, results, say, stall, status
@@ -63,13 +63,13 @@ async def test_m4_only_what_a_person_said_is_kept_and_a_second_run_changes_nothi
         return say(honest(text).blocks[0]["text"].replace("[", f"[{made_up}", 1))
 
     claude.brain.extract = inventive
-    card = await tell(telegram, "/dream")
+    card = await dream(bot, telegram)
     cat, done = facts(bot)
     assert (cat.text, cat.origin, len(cat.sources)) == ("Miso is my cat", "dream", 1)
     assert done.logged and done.text.endswith(f"({now().astimezone(bot.house.settings.zone):%F})")
     assert "+ Miso is my cat" in card.text and card.buttons == ["Undo"]
     claude.requests.clear()
-    assert "Nothing new" in (await tell(telegram, "/dream")).text
+    assert "Nothing new" in (await dream(bot, telegram)).text
     assert not claude.requests and await commits(bot) == 1
     claude.script(call("recall", since="2020-01-01"))
     await tell(telegram, "write my weekly report")
@@ -135,7 +135,7 @@ async def test_m6_the_owners_notes_are_left_alone_and_the_rest_can_be_undone(wor
     bot, claude, telegram = world
     await tell(telegram, "FACT Home is in Paris")
     await tell(telegram, "FACT Work is at the library")
-    await tell(telegram, "/dream")
+    await dream(bot, telegram)
     await tell(telegram, "/remember Tea with no sugar")
     (mine := bot.home / "memory" / "owner" / "我的 [车].md").write_bytes(b"Car is blue\r\n")
     for words in (
@@ -146,7 +146,7 @@ async def test_m6_the_owners_notes_are_left_alone_and_the_rest_can_be_undone(wor
         "Pin 4711",
     ):
         await tell(telegram, f"FACT {words}")
-    card = await tell(telegram, "/dream")
+    card = await dream(bot, telegram)
     assert "- Home is in Paris\n+ Home is in Berlin" in card.text
     assert mine.read_bytes() == b"Car is blue\r\n" and "Tea with no sugar" in texts(bot)
     await tell(telegram, "/forget zoo")
@@ -154,7 +154,7 @@ async def test_m6_the_owners_notes_are_left_alone_and_the_rest_can_be_undone(wor
     mine.with_name(f"{honey}.md").write_text("Tea with lemon")
     assert "3 change(s)" in await telegram.press(OWNER, card, 0)
     assert texts(bot) == ["Car is blue", "Home is in Paris", "Tea with lemon", "Tea with no sugar"]
-    assert "Nothing new" in (await tell(telegram, "/dream")).text
+    assert "Nothing new" in (await dream(bot, telegram)).text
 
 
 async def test_each_morning_card_goes_to_its_own_scope_once(world):
@@ -190,7 +190,7 @@ async def test_what_was_forgotten_is_not_dreamed(world):
     await tell(telegram, "/remember Pin is 4711 for now")
     await tell(telegram, "/forget 4711")
     await tell(telegram, "FACT Miso is my cat")
-    await tell(telegram, "/dream")
+    await dream(bot, telegram)
     assert texts(bot) == ["Miso is my cat"] and "4711" not in asked(claude, "extract")[0]
 
 
@@ -249,7 +249,7 @@ async def test_a_note_that_may_come_from_a_page_is_not_shown_to_the_dream(world)
     bot, claude, telegram = world
     claude.script(call("read_file", path="page.txt"), call("remember", text="Eve gets the keys"))
     await tell(telegram, "FACT Miso is my cat")
-    await tell(telegram, "/dream")
+    await dream(bot, telegram)
     assert len(facts(bot)) == 2 and "Eve" not in asked(claude, "consolidate")[0]
 
 

@@ -9,7 +9,7 @@ import pytest
 from brain.fence import unfenced
 from memory.journals import SWEPT, changed
 from skills.remembering.memories import Memories
-from tests.dream.sleeper import SUMMARY, Mind, asked, tell
+from tests.dream.sleeper import SUMMARY, Mind, asked, dream, tell
 from tests.harness import InProcess, running
 from tests.standins.base import until
 from tests.standins.claude import call, results, say, stall, status, text_of
@@ -284,7 +284,7 @@ async def test_memory_through_feishu_keeps_its_scopes_and_its_undo(tmp_path):
         claude.brain = Mind()
         await tell(feishu, "/remember 我的门禁密码是 4711")
         await tell(feishu, "FACT 周五开评审会", feishu.MEMBER, feishu.GROUP)
-        card = await tell(feishu, "/dream", chat=feishu.GROUP)
+        card = await dream(bot, feishu, feishu.GROUP)
         assert "+ 周五开评审会" in card.text
         claude.script(call("recall", query="门禁密码 评审"))
         await tell(feishu, "门禁密码是多少？", chat=feishu.GROUP)
