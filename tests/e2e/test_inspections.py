@@ -25,7 +25,8 @@ ZONE = ZoneInfo("Asia/Shanghai")
 
 
 def write(bot, name, *checks, **plan):
-    fields = {"schedule": "0 3 1 1 *", "checks": checks, **plan}
+    distant = datetime.now(ZONE) + timedelta(days=180)
+    fields = {"schedule": f"0 3 1 {distant.month} *", "checks": checks, **plan}
     lines = "".join(f"{key}: {json.dumps(value)}\n" for key, value in fields.items())
     (bot.home / "inspections").mkdir(exist_ok=True)
     (bot.home / "inspections" / f"{name}.md").write_text(f"---\n{lines}---\nMind the visitors.")
@@ -211,6 +212,7 @@ async def test_a_slow_explanation_is_added_to_the_card_that_went_without_it(tmp_
 async def test_quiet_hours_hold_all_but_critical_findings_until_they_end(tmp_path):
     checks = flag("cache"), flag("db", severity="critical")
     async with watching(tmp_path, *checks, quiet_hours="11:00-13:00") as watch:
+        watch.time += timedelta(days=1)  # a restart reads the real clock, which may be past 13:00
         watch.fail("cache")
         await watch.run()
         assert not watch.shown()
