@@ -9,7 +9,6 @@ import re
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from itertools import accumulate, chain, groupby, takewhile
 
 from brain.context import Context
@@ -39,16 +38,18 @@ class Compaction:
     model: Model
     budget: int
     censor: Callable[[Context, list[Item]], Awaitable[list[Item]]]  # takes out what was forgotten
-    forgot: Callable[[Scope, datetime], bool]  # whether anything was, since then
+    tombstones: Callable[[Scope], str]  # a stamp that changes when more is forgotten
     keep: Callable[[Context, int, str], Awaitable[None]]  # a summary, with the last seq it covers
 
     def due(self, prompt_tokens: int) -> bool:
         return prompt_tokens > 0.9 * self.budget  # the next message must fit too
 
     async def revise(
-        self, context: Context, history: Sequence[Item], since: datetime
-    ) -> list[Item] | None:
-        return await self._cleaned(context, history) if self.forgot(context.scope, since) else None
+        self, context: Context, history: Sequence[Item], tombstones: str
+    ) -> tuple[list[Item], str] | None:
+        # Read before the cleaning, so that what is forgotten meanwhile is caught the next time.
+        stamp = self.tombstones(context.scope)
+        return None if stamp == tombstones else (await self._cleaned(context, history), stamp)
 
     async def _cleaned(self, context: Context, history: Sequence[Item]) -> list[Item]:
         """Without what was forgotten, and without the thinking and briefs that may repeat it."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Protocol
 
@@ -75,6 +74,6 @@ class Compactor(Protocol):
 
 class Reviser(Protocol):
     async def __call__(
-        self, context: Context, history: Sequence[Item], since: datetime, /
-    ) -> list[Item] | None:
-        """The history without what was forgotten, or None if nothing was since then."""
+        self, context: Context, history: Sequence[Item], tombstones: str, /
+    ) -> tuple[list[Item], str] | None:
+        """The history without what was forgotten, and the new stamp. None if this one holds."""

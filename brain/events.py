@@ -172,6 +172,7 @@ class Revised(_Event):
 
     type: Literal["revised"] = "revised"
     history: tuple[Item, ...] = ()
+    tombstones: str = ""  # the stamp of those that it honours
 
 
 class Salvaged(_Event):

@@ -103,7 +103,8 @@ def _change(state: State, event: e.Event) -> None:
         case e.Compacted():
             _compacted(state, event)
         case e.Revised():
-            state.history, state.briefs, state.revised = list(event.history), {}, event.at
+            state.history, state.briefs = list(event.history), {}
+            state.tombstones = event.tombstones
         case e.Salvaged():
             state.turn, state.inbox, state.work, state.outbox = None, {}, {}, []
             state.grants, state.briefs, state.unreported = {}, {}, []

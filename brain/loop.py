@@ -7,7 +7,7 @@ the journal is folded, and the loop goes on.
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import assert_never
 
 from brain import endings
@@ -38,7 +38,6 @@ log = logging.getLogger(__name__)
 
 MAX_REPAIRS = 3
 COLD = timedelta(hours=1)
-EVER = datetime.fromtimestamp(0, UTC)
 
 LAST_STEP = "[This is the turn's last step. Call no tool: report what is done and what is left.]"
 GO_ON = "[The output limit cut your reply. Go on from where it stopped.]"
@@ -106,11 +105,10 @@ class Loop:
         steps = context.agent.max_steps or self.limits.max_steps
         if reached := endings.limit_reached(turn, self.limits, steps):
             return thread.record(endings.limited(thread, reached))
-        if self.reviser and not turn.briefed and context.agent.compacts:
-            # What a fork inherits may have been forgotten at any time before it.
-            since = state.revised or (EVER if state.opened.forked_from else state.opened.at)
-            if (history := await self.reviser(context, state.history, since)) is not None:
-                thread.record(Revised(history=tuple(history)))
+        reviser = self.reviser if context.agent.compacts and not turn.briefed else None
+        if reviser and (revised := await reviser(context, state.history, state.tombstones)):
+            history, tombstones = revised
+            thread.record(Revised(history=tuple(history), tombstones=tombstones))
         if self._heavy(state) and turn.may_compact:
             await self._compact(thread, turn.requester)
         if not (model := self.models.get(name := state.model or context.agent.model)):

@@ -118,7 +118,7 @@ class State(_Part):
     floor_tokens: int | None = 0  # of the first prompt after the last compaction
     failed_compactions: int = 0  # in a row
     compacts_from: int = 0  # the count of turns before which none is tried unasked
-    revised: datetime | None = None
+    tombstones: str = ""  # the stamp of those that the history was last cleaned by
     usd: float = 0
     compaction_for: Requester | None = None
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -34,10 +34,11 @@ class Keeper:
         """Nothing was ever stored, so there is no need to open anything."""
         return not ((self.home / "memory").exists() or (self.home / "recall").exists())
 
-    def forgot(self, scope: Scope, since: datetime) -> bool:
-        """Whether this scope, or the owner who shares with it, has new tombstones. Two stats."""
-        paths = (self.home / "recall" / "forgotten" / f"{s}.json" for s in {scope, OWNER_SCOPE})
-        return any(path.exists() and path.stat().st_mtime > since.timestamp() for path in paths)
+    def tombstones(self, scope: Scope) -> str:
+        """A stamp of the scope's, and of the owner's who shares with it. It opens no store."""
+        paths = (self.home / "recall" / "forgotten" / f"{s}.json" for s in (scope, OWNER_SCOPE))
+        stats = (path.stat() for path in paths if path.exists())
+        return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}" for stat in stats)
 
     @cached_property
     def store(self) -> "Store":

@@ -28,7 +28,7 @@ def wire(house: House) -> None:
     budget = house.settings.model.context_budget
 
     compaction = Compaction(
-        house.background, budget, memories.censor, house.memory.forgot, memories.keep_summary
+        house.background, budget, memories.censor, house.memory.tombstones, memories.keep_summary
     )
     house.loop.compactor, house.loop.reviser = compaction, compaction.revise
     house.tools.append(lambda _: tools)

@@ -38,9 +38,7 @@ class Summariser:
         async def censor(_, items):
             return items
 
-        return await Compaction(self, budget, censor, lambda *_: False, keep).compact(
-            CONTEXT, history
-        )
+        return await Compaction(self, budget, censor, lambda _: "", keep).compact(CONTEXT, history)
 
 
 def asks(words, seq=0, attached="", **fields):

@@ -240,6 +240,28 @@ async def test_what_is_forgotten_reaches_the_model_no_more(world, summarised):
     assert not any("4711" in text_of(body) for body in claude.requests)
 
 
+async def test_what_is_forgotten_while_a_history_is_revised_is_gone_by_the_next_turn(world):
+    bot, claude, telegram = world
+    for text in "my locker code is 4711", "my bicycle lock opens at 8888":
+        claude.script(call("remember", text=text), say("Noted."))
+        await tell(telegram, f"Remember that {text}")
+    await tell(telegram, "/forget locker code")
+    loop = bot.house.loop
+    revise, keeper = loop.reviser, bot.house.memory
+
+    async def overtaken(context, *rest):
+        loop.reviser, revised = revise, await revise(context, *rest)
+        [fact] = await keeper.run(lambda: keeper.store.facts(context.scope))
+        assert (await bot.cli("memory", "forget", fact.id)).status == 0
+        return revised
+
+    loop.reviser = overtaken
+    await tell(telegram, "good morning")
+    assert "4711" not in last(claude) and "8888" in last(claude)
+    await tell(telegram, "good evening")
+    assert "8888" not in last(claude)
+
+
 async def test_forget_asks_which_and_members_forget_only_their_own(world):
     bot, claude, telegram = world
     await tell(telegram, "/remember standup is at ten", OWNER, GROUP)
