@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from approvals.credentials import Credential
+from approvals.credentials import Credential, Vault
 from brain.secrets import Secrets
 from brain.words import Problem
 from skills.mcp.catalogue import cleaned
@@ -107,8 +107,8 @@ async def test_a_server_behind_a_large_one_can_still_be_found(scene):
 async def test_children_get_only_their_own_secrets_and_end_on_shutdown(scene, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     configure(scene, box=FREE | {"credentials": "db"})
+    Vault(scene.bot.home, Secrets()).add(Credential(name="db", env="DB", value="hunter2hunter2"))
     await scene.bot.start()
-    scene.bot.house.vault.add(Credential(name="db", env="DB", value="hunter2hunter2"))
     seen = await use(scene, "env")
     assert '"TOKEN": "[secret]"' in seen and '"DB": "[secret]"' in seen and "ANTHROPIC" not in seen
     escaped = (await use(scene, "spawn")).splitlines()[1]
