@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from brain.people import OWNER_SCOPE, Scope
 from brain.secrets import Secrets
+from memory.keeping import Tombstones
 from memory.settings import MemorySettings
 
 if TYPE_CHECKING:
@@ -36,9 +37,8 @@ class Keeper:
 
     def tombstones(self, scope: Scope) -> str:
         """A stamp of the scope's, and of the owner's who shares with it. It opens no store."""
-        paths = (self.home / "recall" / "forgotten" / f"{s}.json" for s in (scope, OWNER_SCOPE))
-        stats = (path.stat() for path in paths if path.exists())
-        return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}" for stat in stats)
+        stamp = Tombstones(self.home).stamp
+        return " ".join(map(str, stamp(scope) + stamp(OWNER_SCOPE)))
 
     @cached_property
     def store(self) -> "Store":

@@ -44,8 +44,8 @@ class Forgotten(Frozen):
 
 
 class Tombstones:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, home: Path) -> None:
+        self._folder = home / "recall" / "forgotten"
 
     def stamp(self, scope: Scope) -> tuple[int, ...]:
         try:

@@ -76,7 +76,7 @@ class Store:
         self._secrets = secrets
         self._folders: dict[Scope, Facts] = {}
         self._archive = Archive(self.private / "kept")
-        self._tombstones = Tombstones(self.private / "forgotten")
+        self._tombstones = Tombstones(home)
 
     @cached_property
     def index(self) -> Index:
