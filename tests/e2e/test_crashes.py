@@ -52,7 +52,7 @@ async def test_a_card_that_a_crash_sent_twice_acts_once_and_neither_keeps_its_bu
         first = await telegram.card(telegram.GROUP)
         await bot.quiet()
         await bot.stop()
-        journal = next(bot.home.glob("threads/????????????.jsonl"))
+        journal = next(bot.home.glob("threads/[0-9a-f]*.jsonl"))  # not the notices
         journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
         await bot.start()
         await until(lambda: len(telegram.shown(telegram.GROUP)) == 2)
