@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile -c deploy/constraints.txt
 
@@ -20,7 +20,7 @@ lint: .venv/test
 	$(BIN)/lint-imports
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 15) else "Python 3.11 to 3.14 is needed. Name one: make run PYTHON=python3.13")'
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 14) else "Python 3.14 or later is needed. Name one: make run PYTHON=python3.15")'
 	$(PYTHON) -m venv .venv
 
 .venv/run: pyproject.toml deploy/constraints.txt | $(BIN)/python

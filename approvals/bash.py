@@ -36,11 +36,11 @@ class Simple:
     assigns: bool = False
     writes: Argv = ()  # the files that its output is sent to
     fed: str | None = None  # the text of its here-document; empty if a file is its input
-    outer: "Simple | None" = None  # the wrapper that runs it
+    outer: Simple | None = None  # the wrapper that runs it
     named_by: int = 0  # how many of the wrapper's words it takes to name it
 
     @property
-    def root(self) -> "Simple":
+    def root(self) -> Simple:
         return self.outer.root if self.outer else self
 
 
@@ -136,7 +136,7 @@ def _add(line: Line, command: Simple, depth: int) -> None:
 
 
 def _simple(
-    node: "Node | None", redirects: list["Node"], outer: Simple | None, named_by: int
+    node: Node | None, redirects: list[Node], outer: Simple | None, named_by: int
 ) -> Simple:
     parts = [*(node.children if node else ()), *redirects]
     source = " ".join("- " * follows_dash(p) + text_of(p) for p in (node, *redirects) if p)

@@ -42,7 +42,7 @@ class Ruling:
     firm: bool = False  # only a person may say yes
     rule: Rule | None = None  # that decided
 
-    def adding(self, more: Words) -> "Ruling":
+    def adding(self, more: Words) -> Ruling:
         return replace(self, why=Words("{a} {b}", "{a}{b}").format(a=self.why, b=more))
 
 

@@ -37,7 +37,7 @@ _LOOKUP = re.compile(r"\$\{(#?\w+|[@*#?]|\w+(:?[-+?]|[#%/^,])[^`'\"(){}\\]*)\}")
 _ESCAPE = re.compile(r"\\.", re.S)
 
 
-def word_of(node: "Node") -> str:
+def word_of(node: Node) -> str:
     text = text_of(node)
     value = _unquoted(node)
     if "{" in _bare(node) and ("," in text or ".." in text):
@@ -46,14 +46,14 @@ def word_of(node: "Node") -> str:
     return f"./{value}" if value.startswith("~") and not text.startswith("~") else value
 
 
-def _bare(node: "Node") -> str:
+def _bare(node: Node) -> str:
     """The parts of a word that are neither quoted nor escaped."""
     if node.type in ("concatenation", "command_name"):
         return "".join(map(_bare, node.children))
     return _ESCAPE.sub("", text_of(node)) if node.type == "word" else ""
 
 
-def _unquoted(node: "Node") -> str:
+def _unquoted(node: Node) -> str:
     text = text_of(node)
     match node.type:
         case "command_name" | "concatenation":
@@ -78,7 +78,7 @@ def _unquoted(node: "Node") -> str:
             return text if not node.is_named and "$" not in text else UNKNOWN + text
 
 
-def is_unclear(node: "Node") -> bool:
+def is_unclear(node: Node) -> bool:
     """Whether this piece of syntax can run code, or change what other commands mean."""
     match node.type:
         case "for_statement":
@@ -99,7 +99,7 @@ def is_unclear(node: "Node") -> bool:
             return not _STRUCTURE.fullmatch(kind)
 
 
-def is_misread(node: "Node", source: bytes) -> bool:
+def is_misread(node: Node, source: bytes) -> bool:
     """Whether the grammar passed over text that means something to bash."""
     shape = _SHAPES.get(node.type)
     if shape and not re.fullmatch(shape, text_of(node), re.S):
@@ -143,7 +143,7 @@ def is_misread(node: "Node", source: bytes) -> bool:
     )
 
 
-def follows_dash(node: "Node") -> bool:
+def follows_dash(node: Node) -> bool:
     """The grammar drops the lone dash of `python - <<EOF` and `sort - 2>log`."""
     if not (node.type.endswith("_redirect") and (parent := node.parent)):
         return False
@@ -154,10 +154,10 @@ def follows_dash(node: "Node") -> bool:
     return bool(re.fullmatch(rb"[ \t]+-[ \t]+", gap))
 
 
-def is_quoted(heredoc: "Node") -> bool:
+def is_quoted(heredoc: Node) -> bool:
     starts = (child for child in heredoc.children if child.type == "heredoc_start")
     return bool(re.search(r"""['"\\]""", text_of(next(starts, None))))
 
 
-def text_of(node: "Node | None") -> str:
+def text_of(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""

@@ -115,7 +115,7 @@ class Settings(BaseSettings):
     def _is_a_zone(cls, name: object) -> object:
         try:
             return ZoneInfo(name.strip()) if isinstance(name, str) else name
-        except (ZoneInfoNotFoundError, OSError, ValueError):  # "Asia" alone is a folder
+        except ZoneInfoNotFoundError, OSError, ValueError:  # "Asia" alone is a folder
             raise ValueError("write a zone's name, with its capitals, like Asia/Shanghai") from None
 
     @classmethod

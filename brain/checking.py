@@ -4,14 +4,12 @@ import difflib
 import json
 import re
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from brain.storage import read_text
 from brain.words import Problem, Words
-
-Shape = TypeVar("Shape", bound=BaseModel)
 
 NOT_JSON = Words(
     "{path}, line {line}: not valid JSON at {found!r} ({why}).",
@@ -46,7 +44,7 @@ def read_json(path: Path) -> Any:
         raise Problem(words) from None
 
 
-def check(shape: type[Shape], data: object, source: object) -> Shape:
+def check[Shape: BaseModel](shape: type[Shape], data: object, source: object) -> Shape:
     try:
         return shape.model_validate(data)
     except ValidationError as error:

@@ -148,7 +148,9 @@ class _Sieve:
         # The last pieces wait for the next block, which holds what follows them.
         first, last = max(0, len(self._tail[0]) - REACH), max(0, len(texts) - REACH)
         if start == 0:
-            self._head = dict(islice(enumerate(map(Piece, lines, texts, kinds)), self._ends))
+            self._head = dict(
+                islice(enumerate(map(Piece, lines, texts, kinds, strict=True)), self._ends)
+            )
         for index, worth in self._notable(texts[first:last], kinds[first:last]):
             if len(self._passages) == PASSAGES:
                 if worth < self._passages[0][0]:
@@ -164,9 +166,11 @@ class _Sieve:
             self._taken = Counter(dict(self._taken.most_common(KINDS // 10)))
 
     def kept(self) -> dict[int, Piece]:
-        pieces = dict(enumerate(map(Piece, *self._tail), self._count - len(self._tail[0])))
+        pieces = dict(
+            enumerate(map(Piece, *self._tail, strict=True), self._count - len(self._tail[0]))
+        )
         for _, start, passage in self._passages:
-            pieces.update(enumerate(map(Piece, *passage), start))
+            pieces.update(enumerate(map(Piece, *passage, strict=True), start))
         return dict(sorted((self._head | pieces).items()))
 
     def _split(self, block: str) -> Columns:

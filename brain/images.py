@@ -29,7 +29,7 @@ def shrink(data: bytes) -> tuple[bytes, str]:
         picture = ImageOps.exif_transpose(source).convert("RGBA")
     except Image.DecompressionBombError:
         raise Problem(TOO_LARGE) from None
-    except (OSError, ValueError, SyntaxError):
+    except OSError, ValueError, SyntaxError:
         raise Problem(UNREADABLE) from None
     picture.thumbnail((MAX_SIDE, MAX_SIDE))
     flat = Image.new("RGB", picture.size, "white")

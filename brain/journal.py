@@ -144,7 +144,7 @@ def _parse(line: bytes) -> Event | None:
 def _refuse_newer(path: Path, first_line: bytes) -> None:
     try:
         newer = json.loads(first_line)["format"] > FORMAT
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return
     if newer:
         raise Problem(NEWER.format(path=path))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Protocol
 
 from pydantic import BaseModel, ValidationError
 
@@ -11,7 +11,6 @@ from brain.people import Scope
 from brain.values import Frozen, Json
 from brain.words import Problem, Words
 
-Shape = TypeVar("Shape", bound=BaseModel)
 Stop = Literal["end_turn", "tool_use", "max_tokens", "pause_turn", "refusal"]
 Ballast = Literal["thinking", "images"]
 
@@ -120,7 +119,7 @@ class Unusable(Problem):
     """The model answered, but never in the shape asked for."""
 
 
-async def ask_json(
+async def ask_json[Shape: BaseModel](
     model: Model, caller: Caller, system: str, text: str, shape: type[Shape]
 ) -> Shape:
     """One question with a checked answer. Raises Unusable once the attempts are used up."""

@@ -112,7 +112,7 @@ def end(mark: str, session: int | None = None) -> None:
     """End the processes that were started under a mark, and their descendants. Blocks briefly."""
     import psutil
 
-    def send(processes: Iterable["Process"], number: int) -> None:
+    def send(processes: Iterable[Process], number: int) -> None:
         for process in processes:
             with suppress(psutil.Error):  # psutil also refuses an id that has been reused
                 process.send_signal(number)
@@ -130,7 +130,7 @@ def end(mark: str, session: int | None = None) -> None:
     _outwait(frozen)
 
 
-def _outwait(processes: set["Process"]) -> None:
+def _outwait(processes: set[Process]) -> None:
     """Unlike psutil's own wait, this leaves our child for asyncio to reap."""
     import psutil
 
@@ -141,7 +141,7 @@ def _outwait(processes: set["Process"]) -> None:
                 time.sleep(0.005)
 
 
-def _family(mark: str, session: int | None, known: set["Process"]) -> set["Process"]:
+def _family(mark: str, session: int | None, known: set[Process]) -> set[Process]:
     """Every session that holds a marked process, or a child of one of the family."""
     import psutil
 

@@ -56,7 +56,7 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def open_database(path: Path, migrations: "Migrations", *, durable: bool = True) -> "Database":
+def open_database(path: Path, migrations: Migrations, *, durable: bool = True) -> Database:
     """A migrated database in WAL mode. An index that can be rebuilt need not be durable.
 
     The connection may move between threads, but only one may use it at a time.

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, Field
 from pydantic.json_schema import GenerateJsonSchema
@@ -15,8 +15,6 @@ from brain.gate import Touch
 from brain.model import ToolSpec
 from brain.posts import Post
 from brain.values import Frozen, Json
-
-Input = TypeVar("Input", bound=BaseModel)
 
 
 class Result(Frozen):
@@ -31,7 +29,7 @@ class Result(Frozen):
 
 
 @dataclass(frozen=True)
-class Tool(Generic[Input]):
+class Tool[Input: BaseModel]:
     """The input model's docstring is the description that the model reads.
 
     `touches` and `run` may raise: the model reads the error as the call's result. `touches`

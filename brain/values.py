@@ -4,12 +4,11 @@ import hashlib
 import secrets
 from collections.abc import Awaitable
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
 Json = dict[str, Any]
-T = TypeVar("T")
 
 
 class Frozen(BaseModel):
@@ -37,6 +36,6 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-async def settled(value: T | Awaitable[T]) -> T:
+async def settled[T](value: T | Awaitable[T]) -> T:
     """The result of a function that may or may not be async."""
     return await value if isinstance(value, Awaitable) else value

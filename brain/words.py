@@ -20,7 +20,7 @@ class Words:
     def __getitem__(self, language: Language) -> str:
         return self.zh if language == "zh" else self.en
 
-    def format(self, **values: object) -> "Words":
+    def format(self, **values: object) -> Words:
         """Fill in both languages. A value that is itself Words follows the language."""
 
         def fill(language: Language) -> str:

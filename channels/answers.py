@@ -46,7 +46,7 @@ def open_asks(threads: Threads, place: Place, person: Requester) -> list[Ask]:
         if theirs and threads.serves(row.chat):
             try:
                 thread = threads.get(row.thread)
-            except (InUse, NoThread):
+            except InUse, NoThread:
                 continue
             works = (work for work in thread.state.asks if work.card and work.card.id == row.card)
             found += [Ask(thread, work, row.card, row.at, row.summary) for work in works]

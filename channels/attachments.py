@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
@@ -16,8 +15,6 @@ from brain.images import shrink
 from brain.storage import Blobs, write_inside
 from brain.words import Problem, Words
 from channels.platform import Attachment, Excerpt, Incoming, Platform, RetryLater
-
-T = TypeVar("T")
 
 MAX_BYTES = 100 << 20
 MAX_WAIT_SECONDS = 30
@@ -29,7 +26,7 @@ TOO_LARGE = Words("It is larger than {limit} MB.", "文件超过 {limit} MB。")
 _READERS = ThreadPoolExecutor(4, "documents")
 
 
-async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+async def patiently[T](call: Callable[[], Awaitable[T]]) -> T:
     """A few tries only, since the chat's later messages wait behind this one."""
 
     def wait(state: RetryCallState) -> float:

@@ -101,7 +101,7 @@ class OwnerLine:
             return
         try:
             thread, dm = self.threads.get(id), await self.place()
-        except (Problem, RetryLater):
+        except Problem, RetryLater:
             return self._copy_later(id, card, now())
         shown = thread.state.cards.get(card)
         places = {copy.to.chat for copy in shown.copies.values()} if shown else set()

@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t guanjia .
-FROM python:3.13-slim
+FROM python:3.14-slim
 
 # git keeps memory's history and the repositories; ssh serves remotes and remote checks.
 RUN apt-get update \

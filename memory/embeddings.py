@@ -31,7 +31,7 @@ def installed() -> bool:
 
 
 class Embeddings:
-    def __init__(self, wanted: bool, encode: "Encode | None" = None) -> None:
+    def __init__(self, wanted: bool, encode: Encode | None = None) -> None:
         self._encode = encode
         self.wanted = wanted and (encode is not None or installed())
         self.meaning: Meaning | None = None

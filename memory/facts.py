@@ -80,10 +80,10 @@ class Fact(Frozen):
     def wordings(self) -> list[str]:
         return [self.text, *(earlier.text for earlier in self.history)]
 
-    def changed(self, **fields: Any) -> "Fact":
+    def changed(self, **fields: Any) -> Fact:
         return self.model_copy(update=fields)
 
-    def confirmed(self, sources: tuple[str, ...], at: datetime) -> "Fact":
+    def confirmed(self, sources: tuple[str, ...], at: datetime) -> Fact:
         """Citing the same items again confirms nothing, so a retry is harmless."""
         cited = tuple(dict.fromkeys(self.sources + sources))
         if sources and cited == self.sources:
@@ -91,7 +91,7 @@ class Fact(Frozen):
         count, seen = self.confirmations + 1, max(at, self.last_seen)
         return self.changed(sources=cited, confirmations=count, last_seen=seen, status="active")
 
-    def superseded(self, text: str, sources: tuple[str, ...], at: datetime) -> "Fact":
+    def superseded(self, text: str, sources: tuple[str, ...], at: datetime) -> Fact:
         if text == self.text:
             return self.confirmed(sources, at)
         history = (*self.history, Superseded(text=self.text, until=at))

@@ -76,7 +76,7 @@ class Stretch(NamedTuple):
     high: int
 
     @classmethod
-    def of(cls, shelf: int, since: float = 0, until: float = _LAST_DAY * DAY) -> "Stretch":
+    def of(cls, shelf: int, since: float = 0, until: float = _LAST_DAY * DAY) -> Stretch:
         """Whole UTC days, so it may hold a little more than was asked."""
         return cls(_number(shelf, since), _number(shelf, until) + (1 << _SERIAL_BITS) - 1)
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from brain.people import OWNER_SCOPE, Scope
 from brain.secrets import Secrets
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from memory.recall import Recall
     from memory.store import Store
 
-T = TypeVar("T")
-
 
 class Keeper:
     """Touch `store` and `recall` only inside `run`."""
@@ -27,7 +25,7 @@ class Keeper:
         self.home, self.secrets, self.zone, self.settings = home, secrets, zone, settings
         self._thread = ThreadPoolExecutor(1, "memory")
 
-    async def run(self, work: Callable[[], T]) -> T:
+    async def run[T](self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     @property
@@ -41,13 +39,13 @@ class Keeper:
         return " ".join(map(str, stamp(scope) + stamp(OWNER_SCOPE)))
 
     @cached_property
-    def store(self) -> "Store":
+    def store(self) -> Store:
         from memory.store import Store
 
         return Store(self.home, self.secrets)
 
     @cached_property
-    def recall(self) -> "Recall":
+    def recall(self) -> Recall:
         from memory.recall import Recall
 
         return Recall(self.store, self.zone, self.settings)

@@ -86,7 +86,10 @@ def feedback(search: Search, rows: Sequence[Row], best: Sequence[Row]) -> Signal
 def total(signals: Signals) -> list[float]:
     weights = PRIORS | (WITH_MEANING if "meaning" in signals else WEIGHTS)
     factors = [weights[name] for name in signals]
-    return [sum(map(mul, factors, values)) for values in zip(*signals.values(), strict=True)]
+    return [
+        sum(map(mul, factors, values, strict=True))
+        for values in zip(*signals.values(), strict=True)
+    ]
 
 
 def beside(rows: Sequence[Row]) -> list[list[int | None]]:
@@ -136,7 +139,7 @@ def _wording(search: Search, rows: Sequence[Row], days: Sequence[Hashable]) -> S
         "day": _best_of(days, words),
         "opens": opens,
         "note length": [length * (not turn) for length, turn in zip(lengths, turns, strict=True)],
-        "turn length": list(map(mul, lengths, turns)),
+        "turn length": list(map(mul, lengths, turns, strict=True)),
         "source": [SOURCES[row.kind] * score for row, score in zip(rows, words, strict=True)],
     }
 

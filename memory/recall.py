@@ -35,7 +35,7 @@ class Recall:
         zone: tzinfo,
         settings: MemorySettings,
         clock: Callable[[], datetime] = now,
-        encode: "Encode | None" = None,
+        encode: Encode | None = None,
     ) -> None:
         self._store, self._zone, self._settings, self._clock = store, zone, settings, clock
         self.embeddings = Embeddings(settings.embeddings, encode)

@@ -78,7 +78,7 @@ def grounding(claim: str, evidence: str) -> float:
 
 
 def pairs(run: str) -> list[str]:
-    return list(map(str.__add__, run, run[1:]))
+    return list(map(str.__add__, run, run[1:], strict=False))
 
 
 def is_cjk(term: str) -> bool:

@@ -157,12 +157,12 @@ def _parent_and_group(pid: int) -> tuple[int, int]:
     try:
         with open(f"/proc/{pid}/stat", "rb") as stat:
             _, parent, group, *_ = stat.read().rpartition(b")")[2].split()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return 0, 0
     return int(parent), int(group)
 
 
-def call(function: "ctypes._NamedFuncPointer", *arguments: object) -> int:
+def call(function: ctypes._NamedFuncPointer, *arguments: object) -> int:
     result: int = function(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -21,7 +21,7 @@ FAILED, USAGE, BLOCKED = 1, 2, 3
 YES, NO = ("y", "yes", "是", "好", "要"), ("n", "no", "否", "不", "不要")
 
 
-def language(settings: "Settings | None" = None) -> Language:
+def language(settings: Settings | None = None) -> Language:
     if settings and settings.language != "auto":
         return settings.language
     own = os.environ.get("GUANJIA_LANGUAGE") or saved_language(home_path())
@@ -56,7 +56,7 @@ def wrong_usage() -> Iterator[None]:
         raise BadSettings(problem.words) from None
 
 
-def scope_named(name: str) -> "Scope":
+def scope_named(name: str) -> Scope:
     if name == "owner":  # the usual case is spared the import
         return cast("Scope", name)
     from memory.store import checked
@@ -65,7 +65,7 @@ def scope_named(name: str) -> "Scope":
         return checked(name)
 
 
-def setting_up() -> tuple[Path, "Settings"]:
+def setting_up() -> tuple[Path, Settings]:
     from bot.settings import find_home, load_settings
 
     home = find_home()

@@ -110,7 +110,7 @@ def remove(name: str) -> None:
     print(either(f"Removed {name}.", f"已删除 {name}。"))
 
 
-def _vault() -> "Vault":
+def _vault() -> Vault:
     from approvals.credentials import Vault
     from bot.settings import find_home
     from brain.secrets import Secrets

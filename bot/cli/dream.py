@@ -42,7 +42,7 @@ def dream(
         raise typer.Exit(FAILED)
 
 
-async def _dream(house: "House", only: str) -> tuple[dict[str, list[str]], list[str]]:
+async def _dream(house: House, only: str) -> tuple[dict[str, list[str]], list[str]]:
     """Each scope's diff, and the scopes that failed. The cards with Undo come in the morning."""
     from bot.features.memory import dreams_of
     from brain.words import Problem

@@ -44,10 +44,10 @@ Limit = Annotated[
 
 
 class Opened(NamedTuple):
-    store: "Store"
-    recall: "Recall"
-    scope: "Scope"
-    settings: "Settings"
+    store: Store
+    recall: Recall
+    scope: Scope
+    settings: Settings
 
     def say(self, words: Words, err: bool = False) -> None:
         typer.echo(words[language(self.settings)], err=err)
@@ -188,11 +188,11 @@ def reindex(as_json: AsJson = False) -> None:
             it.say(REINDEXED.format(size=size))
 
 
-def _data(record: "Record") -> dict[str, object]:
+def _data(record: Record) -> dict[str, object]:
     return asdict(record) | {"at": record.at and record.at.isoformat()}
 
 
-def _line(record: "Record") -> str:
+def _line(record: Record) -> str:
     parts = record.id, record.at and f"{record.at:%Y-%m-%d}", record.speaker, record.text
     return "  ".join(_plain(part) for part in parts if part)
 

@@ -81,7 +81,7 @@ def resume(run: str, as_json: AsJson = False) -> None:
     _attend(*setting_up(), run, as_json)
 
 
-def _attend(home: Path, settings: "Settings", run: str, as_json: bool) -> None:
+def _attend(home: Path, settings: Settings, run: str, as_json: bool) -> None:
     import asyncio
 
     from bot.playbooks import attend

@@ -27,7 +27,7 @@ ForChats = Annotated[
 ]
 
 
-def _file() -> "PolicyFile":
+def _file() -> PolicyFile:
     from approvals.policy import PolicyFile
     from bot.settings import find_home
 

@@ -24,8 +24,8 @@ ASK = Words("Accept this draft?", "确认这份草稿吗？")
 
 
 class Opened(NamedTuple):
-    registry: "Registry"
-    secrets: "Secrets"
+    registry: Registry
+    secrets: Secrets
     language: Language
 
     def say(self, said: Words | str, err: bool = False) -> None:
@@ -146,5 +146,5 @@ def map_(
         it.say(made.text or (NO_ROOM if made.matches else NO_MATCH), err=not made.text)
 
 
-def _data(found: "Repo") -> dict[str, object]:
+def _data(found: Repo) -> dict[str, object]:
     return {"name": found.name, **found.manifest.model_dump(mode="json")}

@@ -75,7 +75,7 @@ def config(as_json: AsJson = False) -> None:
         typer.secho(f"{key:{width}}  {row['layer']:11}  {text}", bold=row["layer"] != "default")
 
 
-def _ask(home: Path, settings: "Settings") -> Language:
+def _ask(home: Path, settings: Settings) -> Language:
     from bot.settings import BadSettings
 
     if not sys.stdin.isatty():

@@ -88,7 +88,7 @@ def _name(faults: Collection[Words]) -> None:
         print(either("Skipped: ", "已跳过：") + fault[language()], file=sys.stderr)
 
 
-def _shelf() -> "Shelf":
+def _shelf() -> Shelf:
     from bot.settings import find_home
     from skills.library.shelf import Shelf
 

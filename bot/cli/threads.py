@@ -73,7 +73,7 @@ def audit(limit: Limit = 50, as_json: AsJson = False) -> None:
         print(either("No decisions yet.", "还没有审批记录。"))
 
 
-def _announce(thread: "Thread", as_json: bool) -> None:
+def _announce(thread: Thread, as_json: bool) -> None:
     from channels.commands import describe
 
     if as_json:
@@ -81,7 +81,7 @@ def _announce(thread: "Thread", as_json: bool) -> None:
     print(describe(thread)[language()], either("Go on with: guanjia chat", "继续：guanjia chat"))
 
 
-def _threads() -> "Threads":
+def _threads() -> Threads:
     from brain.secrets import Secrets
     from brain.threads import Threads
 

@@ -48,7 +48,7 @@ def wire(house: House) -> None:
     house.services.append(follow_files)
 
 
-def _inspector(house: House) -> "Inspector":
+def _inspector(house: House) -> Inspector:
     from skills.github.client import GitHub
     from skills.inspections.checker import Checker
     from skills.inspections.inspector import Inspector
@@ -97,7 +97,7 @@ def _language(house: House, place: Place, scope: Scope) -> Language:
     return (house.threads.get(id).state.language if id else None) or house.owner.language
 
 
-async def _remember(house: House, report: "Report", texts: Mapping[str, str]) -> None:
+async def _remember(house: House, report: Report, texts: Mapping[str, str]) -> None:
     from memory.records import Record
 
     records = [

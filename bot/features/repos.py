@@ -43,7 +43,7 @@ class Playbooks:
         return Repository(manifest.path, manifest.test)
 
     @cached_property
-    def _runner(self) -> "Runner":
+    def _runner(self) -> Runner:
         from skills.github.client import GitHub
         from skills.playbooks.run import Kit
         from skills.playbooks.runs import Runner

@@ -59,7 +59,7 @@ async def telegram(settings: Settings) -> str:
     async with _within(SECONDS, "telegram"):
         try:
             return f"@{(await api(methods.GetMe()))['username']}"
-        except (Unauthorized, Refused):
+        except Unauthorized, Refused:
             raise Problem(BAD_TOKEN) from None
         finally:
             await api.close()

@@ -92,7 +92,7 @@ def alone(home: Path) -> Iterator[None]:
             for path in home.glob("threads/*.jsonl"):  # a playbook's process holds only these
                 with path.open("rb") as journal:
                     fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except (Timeout, BlockingIOError):
+        except Timeout, BlockingIOError:
             raise Blocked(RUNNING.format(folder=home / RESTORE)) from None
         yield
 

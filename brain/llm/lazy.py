@@ -5,8 +5,8 @@ all. Here a package imports a name's module when that name is first asked for. A
 name, it runs its real `__init__`, so no part of the SDK is lost.
 """
 
+import ast
 import importlib
-import re
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -21,19 +21,6 @@ def defer_sdk() -> None:
     """Call before the first `import anthropic`."""
     if _Finder not in sys.meta_path and metadata.version("anthropic").startswith(CHECKED):
         sys.meta_path.insert(0, _Finder)
-
-
-def exports_of(source: str) -> dict[str, tuple[str, str]]:
-    """Each name that a module imports at its top level, with its module and its name there.
-
-    Not with `ast.parse`: on Python 3.11 that can fail if another thread parses at the same time.
-    """
-    code = re.sub(r"#.*", "", source)
-    return {
-        alias or name: (module, name)
-        for module, names in re.findall(r"^from (\.*\w[\w.]*) import (\([^)]*|.*)", code, re.M)
-        for name, alias in re.findall(r"(\w+)(?: as (\w+))?", names)
-    }
 
 
 class _Finder:
@@ -51,7 +38,12 @@ class _Finder:
 
 class _Loader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        exports = exports_of(self.get_data(self.path).decode())
+        exports = {
+            alias.asname or alias.name: ("." * node.level + node.module, alias.name)
+            for node in ast.parse(self.get_data(self.path)).body
+            if isinstance(node, ast.ImportFrom) and node.module
+            for alias in node.names
+        }
 
         def look_up(name: str) -> object:
             if name in exports:

@@ -67,7 +67,7 @@ def load_images(names: Iterable[str], blobs: Blobs) -> dict[str, Json]:
             with Image.open(blobs.path(name)) as image:
                 kind = image.get_format_mimetype()
             data = base64.b64encode(blobs.path(name).read_bytes()).decode()
-        except (OSError, Image.DecompressionBombError):
+        except OSError, Image.DecompressionBombError:
             return text(NO_IMAGE)
         return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}
 

@@ -32,7 +32,7 @@ class WithFallback:
     async def reply(self, request: Request, on_text: Callable[[str], None] | None = None) -> Reply:
         try:
             return await self.first.reply(request, on_text)
-        except (Overflow, Rejected):  # the loop can mend these
+        except Overflow, Rejected:  # the loop can mend these
             raise
         except Problem as problem:
             self.warn(FELL_BACK.format(model=self.second.name, why=problem.words))

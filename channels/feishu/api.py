@@ -124,5 +124,5 @@ def _json(raw: Any) -> Json:
     """Empty for a page that is not Feishu's, such as a gateway's."""
     try:
         return dict(json.loads(raw.content))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return {}

@@ -27,7 +27,7 @@ class Message:
     item: Json
 
     @classmethod
-    def from_event(cls, event: Json) -> "Message":
+    def from_event(cls, event: Json) -> Message:
         message, sender = event["message"], event["sender"]
         mentions = [m | {"id": m["id"].get("open_id")} for m in message.get("mentions") or ()]
         return cls(
@@ -95,7 +95,7 @@ class Message:
             # Half of an emoji, cut by some client, could not be stored.
             content = json.loads(json.dumps(content, ensure_ascii=False).encode(errors="replace"))
             return self._read(self["msg_type"], content, without)
-        except (AttributeError, KeyError, TypeError, ValueError):  # a forward's is not even JSON
+        except AttributeError, KeyError, TypeError, ValueError:  # a forward's is not even JSON
             return f"[{self['msg_type']}]", ()
 
     def _read(self, kind: str, content: Json, without: str) -> tuple[str, tuple[Attachment, ...]]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import httpx
 
-TESTED = "1.7."  # any other release is imported whole
+TESTED = "1.13."  # any other release is imported whole
 TIMEOUT_SECONDS = 15
 
 _importing = Lock()

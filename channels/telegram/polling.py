@@ -106,7 +106,7 @@ class Poller:
             for action in run:
                 try:
                     await self._act(action, intake)
-                except (OSError, sqlite3.Error):
+                except OSError, sqlite3.Error:
                     raise  # not stored, so it must come again
                 except Exception:  # it would fail again, and every chat would wait behind it
                     log.exception("Telegram: skipped a %s", type(action).__name__)

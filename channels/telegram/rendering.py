@@ -34,10 +34,10 @@ class Styled:
             and sum(len(e.url.encode()) for e in self.entities if e.url) <= MAX_LINK_BYTES
         )
 
-    def cut(self, units: int = MAX_UNITS) -> list["Styled"]:
+    def cut(self, units: int = MAX_UNITS) -> list[Styled]:
         return [Styled(*piece) for piece in split_entities(self.text, self.entities, units)]
 
-    def bare(self) -> "Styled":
+    def bare(self) -> Styled:
         """With no entities, yet with every link's target, and still mentioning nobody."""
         text = _MENTION.sub(lambda m: m[0].replace("@", "@\u2060") if m[1] else m[0], self.text)
         return Styled("\n".join([text, *(e.url for e in self.entities if e.url)]))

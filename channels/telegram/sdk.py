@@ -11,7 +11,7 @@ from typing import Any
 
 import pydantic
 
-TESTED = {"aiogram": "3.31.", "pydantic": "2.13."}
+TESTED = {"aiogram": "3.34.", "pydantic": "2.14."}
 
 
 def load() -> None:

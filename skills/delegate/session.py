@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from brain import processes
 from brain.model import Usage
 from brain.storage import write_atomically
-from brain.values import Json, T
+from brain.values import Json
 from brain.words import Problem, Words
 from skills.delegate.actions import Action, action_of
 from skills.delegate.harnesses import Harness, Setup
@@ -155,7 +155,7 @@ class Session:
     async def _soon(self, method: str, params: Json) -> Json:
         return await self._within(START_SECONDS, self._request(method, params))
 
-    async def _within(self, seconds: float, wait: Awaitable[T]) -> T:
+    async def _within[T](self, seconds: float, wait: Awaitable[T]) -> T:
         try:
             async with asyncio.timeout(seconds):
                 return await wait

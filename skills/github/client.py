@@ -16,7 +16,7 @@ from brain.words import Problem, Words
 
 if TYPE_CHECKING:
     import githubkit
-    import httpx
+    import httpx2
 
 API = "https://api.github.com"
 MAX_PAGES = 10  # of 100 items
@@ -62,7 +62,7 @@ class GitHub:
     @asynccontextmanager
     async def session(
         self, credential: Credential | None = None, api: str = API
-    ) -> AsyncIterator["Session"]:
+    ) -> AsyncIterator[Session]:
         """The credential is sent only if it is bound to the API's host."""
 
         def make() -> Any:  # importing it and loading certificates would stall the event loop
@@ -86,7 +86,7 @@ class GitHub:
 class Session:
     """Every method raises Problem."""
 
-    def __init__(self, kit: "githubkit.GitHub[Any]", quota: _Quota, api: str) -> None:
+    def __init__(self, kit: githubkit.GitHub[Any], quota: _Quota, api: str) -> None:
         self._kit = kit
         self._quota = quota
         self._api = api
@@ -113,7 +113,7 @@ class Session:
 
     async def job_log(self, repo: str, job: int) -> str:
         """The last 10 MB of it."""
-        import httpx
+        import httpx2
 
         response = await self.request("GET", f"/repos/{repo}/actions/jobs/{job}/logs", stream=True)
         tail = bytearray()
@@ -121,13 +121,13 @@ class Session:
             async for chunk in response.aiter_bytes():
                 tail += chunk
                 del tail[:-MAX_LOG_BYTES]
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise Unavailable(UNREACHABLE.format(why=repr(error))) from None
         finally:
             await response.aclose()
         return tail.decode("utf-8-sig", "replace")
 
-    async def request(self, method: str, path: str, **options: Any) -> "httpx.Response":
+    async def request(self, method: str, path: str, **options: Any) -> httpx2.Response:
         """`options` are githubkit's, such as `params` and `json`."""
         async with self._quota.turn:
             for _ in range(2):
@@ -140,7 +140,7 @@ class Session:
         minutes = int(self._quota.blocked_until - time.time()) // 60 + 1
         raise Unavailable(LIMITED.format(minutes=minutes))
 
-    async def _send(self, method: str, path: str, options: Json) -> "httpx.Response | None":
+    async def _send(self, method: str, path: str, options: Json) -> httpx2.Response | None:
         """None if a rate limit refused it."""
         from githubkit.exception import RateLimitExceeded, RequestError, RequestFailed
 

@@ -53,7 +53,7 @@ def errors(check: LogCheck, path: Path, cursor: Json) -> Reading:
     )
 
 
-def _read_rotated(path: Path, last: _Position, scan: "_Scan") -> int:
+def _read_rotated(path: Path, last: _Position, scan: _Scan) -> int:
     """The rest of the file that was being read, and any rotated since. Gives the latest time."""
     name, stem, suffix = map(re.escape, (path.name, path.stem, path.suffix))
     rotated = re.compile(rf"(?:{name}[._-]\d[\d._T-]*|{stem}[._-]\d[\d._T-]*{suffix})(?:\.gz)?")

@@ -31,7 +31,7 @@ class Prompt:
     chats: tuple[str, ...]
 
     @classmethod
-    def at(cls, path: Path) -> "Prompt":
+    def at(cls, path: Path) -> Prompt:
         fields, body = split_page(read_page(path), path, required=False)
         head = check(_Head, fields, path)
         if not body:

@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from brain.frontmatter import split_frontmatter
 from brain.storage import read_text
@@ -15,7 +14,6 @@ from brain.words import Problem, Words
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 MAX_BYTES = 200_000
 
@@ -55,7 +53,7 @@ def checked_name(written: str, source: object) -> str:
     return name
 
 
-class Parsed(Generic[T]):
+class Parsed[T]:
     """What each file holds, or why it is broken, for the price of one stat."""
 
     def __init__(self, parse: Callable[[Path], T]) -> None:

@@ -45,7 +45,7 @@ class Skill:
     folder: Path
 
     @classmethod
-    def at(cls, page: Path) -> "Skill":
+    def at(cls, page: Path) -> Skill:
         fields, body = split_page(read_page(_inside(page.parent, page)), page)
         head = check(_Head, fields, page)
         if not body:

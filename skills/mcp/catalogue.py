@@ -65,7 +65,7 @@ def cleaned(schema: Any, depth: int = MAX_DEPTH) -> Any:
 def load(path: Path, key: str) -> tuple[Listed, ...] | None:
     try:
         stored = _Stored.model_validate_json(path.read_bytes())
-    except (OSError, ValueError):  # the server is simply asked again
+    except OSError, ValueError:  # the server is simply asked again
         return None
     return stored.tools if stored.key == key else None
 

@@ -77,7 +77,7 @@ class Link:
             if not running:
                 await self._close()
 
-    async def call(self, tool: str, arguments: Json) -> "Answer":
+    async def call(self, tool: str, arguments: Json) -> Answer:
         """Raises Down before the call is sent, and anything else after."""
         self._calls += 1
         try:
@@ -114,7 +114,7 @@ class Link:
         if not self._calls:
             self._leave.set()
 
-    async def _ready(self) -> "Session":
+    async def _ready(self) -> Session:
         """A session that has just answered, since a death is noticed only by asking."""
         if (session := self._session) and not self._leave.is_set():
             try:
@@ -152,7 +152,7 @@ class Link:
                 self._leave.set()
                 await asyncio.shield(self._sweep())
 
-    async def _connect(self, stack: AsyncExitStack, errors: TextIO) -> "Session":
+    async def _connect(self, stack: AsyncExitStack, errors: TextIO) -> Session:
         from skills.mcp.sdk import connect
 
         server, url = self.server, self.server.url

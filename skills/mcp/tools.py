@@ -60,7 +60,7 @@ def tool_for(link: Link, listed: Listed, blobs: Blobs) -> Tool[Arguments]:
     return Tool(name, Arguments, touches, run, rare=True, declared=spec, source=source)
 
 
-def _result(answer: "Answer", source: str, blobs: Blobs) -> Result:
+def _result(answer: Answer, source: str, blobs: Blobs) -> Result:
     images, notes = [], []
     for data in answer.images[:MAX_IMAGES]:
         try:

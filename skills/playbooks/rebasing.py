@@ -160,7 +160,7 @@ def _alive(pid: Path, mark: str) -> bool:
 
     try:
         return psutil.Process(int(pid.read_text())).environ().get(processes.MARKER) == mark
-    except (OSError, ValueError, psutil.Error):
+    except OSError, ValueError, psutil.Error:
         return False
 
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from approvals.credentials import Credential, Vault
 from approvals.sandbox import Sandbox
 from brain.context import Agent, Context
 from brain.gate import Touch
-from brain.model import JSON_ATTEMPTS, NO_JSON, Shape
+from brain.model import JSON_ATTEMPTS, NO_JSON
 from brain.people import OWNER_SCOPE
 from brain.posts import Post
 from brain.prompt import packaged
@@ -130,7 +130,9 @@ class Run:
         """A model's text, fit to be posted: it holds no secret and notifies nobody."""
         return muted(self.kit.secrets.scrub(text))
 
-    async def ask(self, role: str, task: str, shape: type[Shape], commit: str) -> Shape:
+    async def ask[Shape: BaseModel](
+        self, role: str, task: str, shape: type[Shape], commit: str
+    ) -> Shape:
         """The checked answer of a read-only agent that has the commit's files."""
         tree = await self.clone.copy_to_read(commit, self.scratch / commit[:12])
         closing = prompt("agent").format(schema=json.dumps(shape.model_json_schema()))

@@ -1,7 +1,5 @@
 """Steps that pin what a run works on, and the check that a citation is real."""
 
-from typing import TypeVar
-
 from pydantic import Field
 
 from brain.fence import fence
@@ -51,9 +49,6 @@ class Place(Frozen):
     path: str
     line: int
     quote: str = Field(description="That line of the file, copied exactly")
-
-
-Placed = TypeVar("Placed", bound=Place)
 
 
 class Answer(Value):
@@ -110,7 +105,7 @@ async def sourced(run: Run, role: str, task: str, commit: str) -> Answer:
     return Answer(text=answer.text, sources=real)
 
 
-async def anchored(places: list[Placed], tree: Tree) -> list[Placed]:
+async def anchored[Placed: Place](places: list[Placed], tree: Tree) -> list[Placed]:
     """Those whose quote is real, each at its true line."""
     lines = [(place, anchor(await tree.read(place.path), place)) for place in places]
     return [place.model_copy(update={"line": line}) for place, line in lines if line]

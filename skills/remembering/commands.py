@@ -136,7 +136,7 @@ class MemoryCommands:
         return await self._keeper.run(share)
 
 
-def _lines(facts: list["Fact"]) -> str:
+def _lines(facts: list[Fact]) -> str:
     return "\n".join(
         f"- [{fact.id}] {'↗ ' * bool(fact.shared)}{' '.join(fact.text.split())[:LINE_CHARS]}"
         for fact in facts

@@ -56,7 +56,7 @@ class Dreams:
     warn: Callable[[Words], None]
 
     @cached_property
-    def dreamer(self) -> "Dreamer":
+    def dreamer(self) -> Dreamer:
         from memory.dream.dreamer import Dreamer
 
         return Dreamer(self.keeper, self.model, self._journals)
@@ -100,7 +100,7 @@ class Dreams:
         await self.hub.submit(thread, Publish(posts=(post,), key=f"undone:{card.id}"))
         return outcome
 
-    async def diff(self, scope: Scope, report: "Report") -> list[str]:
+    async def diff(self, scope: Scope, report: Report) -> list[str]:
         """From the facts as they are now, so nothing that was forgotten is in it."""
         facts = {f.id: f for f in await self.keeper.run(lambda: self.keeper.store.facts(scope))}
         lines = []
@@ -119,7 +119,7 @@ class Dreams:
         await self.dreamer.report(context.scope, partial(self._show, thread, context.language))
         return None if report else UNCHANGED
 
-    async def _show(self, thread: Thread, language: Language, report: "Report") -> None:
+    async def _show(self, thread: Thread, language: Language, report: Report) -> None:
         if not (lines := await self.diff(thread.state.opened.scope, report)):
             return
         shown = [line[:LINE_CHARS] + "…" * (len(line) > LINE_CHARS) for line in lines[:LINES_SHOWN]]

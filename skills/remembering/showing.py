@@ -23,13 +23,13 @@ _LISTED = re.compile(r"^- \[([^]\n]+)\] .*", re.M)
 _ATTACHED = re.compile(rf'\n<untrusted from="{RECALLED}">.*?</untrusted>', re.S)
 
 
-def profile(scope: Scope, facts: Iterable["Fact"]) -> tuple[str, set[str]]:
+def profile(scope: Scope, facts: Iterable[Fact]) -> tuple[str, set[str]]:
     """The best-founded facts that fit, and their ids."""
     active = (f for f in facts if f.status == "active" and not f.logged)
     usable = (f for f in active if f.origin != "agent" or f.heard)
     chosen, words, chars = [], PROFILE_WORDS, PROFILE_CHARS
 
-    def theirs(fact: "Fact") -> bool:  # in a group, a member's wish must not bind the others
+    def theirs(fact: Fact) -> bool:  # in a group, a member's wish must not bind the others
         return fact.origin in ("owner", "said") and not (fact.by and is_group(scope))
 
     for fact in sorted(usable, key=lambda f: (theirs(f), f.confirmations, f.last_seen))[::-1]:
@@ -64,7 +64,7 @@ def in_context(thread: str, history: Sequence[Item]) -> set[str]:
     return ids
 
 
-def censored(thread: str, history: list[Item], gone: "Forgotten") -> list[Item]:
+def censored(thread: str, history: list[Item], gone: Forgotten) -> list[Item]:
     """The history without what was forgotten, and without the replies that may repeat it.
 
     Memories that were attached to earlier turns go too: a summary must not keep copies of them.

@@ -43,7 +43,7 @@ class Recall(BaseModel):
     until: date | None = None
 
 
-def remember_words(keeper: Keeper, context: Context, text: str, *sources: str) -> "Fact":
+def remember_words(keeper: Keeper, context: Context, text: str, *sources: str) -> Fact:
     """Keep what the requester wrote themselves."""
     return keeper.store.remember(context.scope, text, sources, **_whose(context))
 

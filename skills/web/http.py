@@ -171,7 +171,7 @@ class Http:
         return any(ip_address(address) in network for network in ranges)
 
     async def _hop(
-        self, session: "aiohttp.ClientSession", url: URL, headers: Mapping[str, str]
+        self, session: aiohttp.ClientSession, url: URL, headers: Mapping[str, str]
     ) -> Reply:
         import aiohttp
         import aiohttp_socks as socks
@@ -205,7 +205,7 @@ class Http:
             raise NoAnswer(FAILED.format(host=url.host, why=error)) from None
 
 
-def _pinned(addresses: Sequence[str]) -> "aiohttp.abc.AbstractResolver":
+def _pinned(addresses: Sequence[str]) -> aiohttp.abc.AbstractResolver:
     """A second lookup could give another answer than the one that was checked."""
     from aiohttp.abc import AbstractResolver, ResolveResult
 

@@ -80,7 +80,7 @@ async def _ask_api(http: Http, query: str) -> list[tuple[str, str, str]]:
             (hit.get("title") or "", hit["url"], hit.get("description") or hit.get("content") or "")
             for hit in found
         ]
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except ValueError, KeyError, TypeError, AttributeError:
         raise Problem(FAILED.format(name=name, why="its answer is no list of results")) from None
 
 

@@ -1,4 +1,5 @@
 import pytest
+from aiohttp import web
 
 from approvals.credentials import Credential
 from tests.skills.watching import Watch
@@ -37,6 +38,20 @@ async def test_an_expired_log_does_not_hide_the_failure(tmp_path, api):
     api.run("timed_out")
     watch = watching(tmp_path, api, "github_ci")
     assert await watch.run() == ["new: flow1 fails on main: test"] and "410" in watch.evidence
+
+
+async def test_a_log_that_breaks_off_does_not_hide_the_failure(tmp_path, api):
+    async def broken(request):
+        response = web.StreamResponse(headers={"Content-Length": "1000"})
+        await response.prepare(request)
+        request.transport.close()
+        return response
+
+    api.run("failure")
+    api.storage.pages["/1"] = broken
+    watch = watching(tmp_path, api, "github_ci")
+    assert await watch.run() == ["new: flow1 fails on main: test"]
+    assert "could not be reached" in watch.evidence
 
 
 async def test_waiting_pull_requests_are_found_on_every_page(tmp_path, api):
