@@ -1,5 +1,6 @@
 """Calls to the Bot API. Results are raw JSON, and no error holds the token."""
 
+import json
 from types import SimpleNamespace
 from typing import Any
 
@@ -72,7 +73,9 @@ class Unauthorized(RetryLater):
 
 class _Session(AiohttpSession):
     def __init__(self, settings: TelegramSettings) -> None:
-        super().__init__(settings.proxy or None, api=TelegramAPIServer.from_base(settings.api_base))
+        server = TelegramAPIServer.from_base(settings.api_base)
+        # By default pydantic reads the answer, and refuses a whole batch over half an emoji.
+        super().__init__(settings.proxy or None, api=server, json_loads=json.loads)
         self._connector_init["limit"] = 0  # chats never queue; a proxy drops the `limit` argument
 
     def check_response(self, bot: Bot, method: Any, status_code: int, content: str) -> Any:
