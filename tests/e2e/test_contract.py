@@ -132,6 +132,7 @@ async def test_a_card_is_in_the_language_of_the_chat_and_takes_a_typed_answer(wo
     claude.script(append("x"), say("好了"))
     chat.say(chat.OWNER, "帮我记一笔")
     assert (await chat.card(chat.dm(chat.OWNER))).buttons[ONCE] == "允许一次"
+    await bot.quiet()  # a card takes a typed answer once its delivery is on record
     chat.say(chat.OWNER, "拒绝：换个文件")
     await chat.showing(chat.dm(chat.OWNER), "好了")
     assert "换个文件" in results(claude.requests[-1])[0]

@@ -502,6 +502,7 @@ async def test_the_audit_names_requester_layer_and_reason(owner):
     owner.allows("touch a")
     owner.says("go", touch("a"), touch("b"), say("finished"))
     await owner.cards(1)
+    await owner.bot.quiet()
     owner.says("no, leave b")
     await owner.sees("finished")
     decisions = (await owner.bot.cli("audit", "--json")).json
